@@ -266,3 +266,13 @@ def test_a_mask_may_keep_nothing(tmp_path, name):
     # XNNPACK mishandles an empty batch in these ops, whoever wrote the file.
     resolvers = RESOLVERS[:1] if name in ("conv", "depthwise", "pool", "product") else RESOLVERS
     check(tmp_path, body, real(3, 3, 4, 2), given([1, 0, 1], [0, 0, 0], bool), resolvers=resolvers)
+
+
+def test_an_update_far_past_the_end_is_clamped(tmp_path):
+    begin = given([1 << 32], [-(1 << 32) + 1], np.int64)
+    check(tmp_path, lambda f, x, begin: f.update_slice(x, [9.0], begin), real(3), begin)
+
+
+def test_a_segment_far_below_zero_is_dropped(tmp_path):
+    ids = given([-(1 << 32), 0, 1], [1, -(1 << 32) + 1, 0], np.int64)
+    check(tmp_path, lambda f, x, ids: f.segment(x, ids, 2, combine="add"), real(3), ids)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from core_text import Input, N, Text, check, given, of, real, weights, whole
+from core_text import Text, Input, N, Text, check, given, of, real, weights, whole
 
 SIGNED = [np.int8, np.int16, np.int32, np.int64]
 INTEGERS = [*SIGNED, np.uint8, np.uint16, np.uint32]
@@ -190,3 +190,25 @@ def test_quantising(tmp_path, storage):
         return [stored, f.dequantize(stored, quantization=Text(f"!quant.uniform<{storage}>"))]
 
     check(tmp_path, body, real(N, 3))
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_division_at_the_limits_of_a_type(tmp_path, dtype):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    x = given([low, high, low, 5, -5], [low + 1, high, -7, low, 6], dtype)
+    y = given([3, -10, -7, low, low], [2, 2, -2, high, -3], dtype)
+    check(tmp_path, lambda f, x, y: each(f, ["rem", "floor_div", "div"], x, y), x, y)
+
+
+def test_a_cast_to_half_precision_rounds_before_a_step(tmp_path):
+    def body(f, x):
+        half = f.cast(x, to=np.float16)
+        return [f.equal(half, np.float16(0.1)), f.cast(f.floor(half), to=np.float32)]
+
+    check(tmp_path, body, given([0.1, 2.9999], [0.2, -1.0001], np.float32))
+
+
+def test_quantising_rounds_only_from_the_middle(tmp_path):
+    grid = Text("!quant.uniform<i32:f32, 1.0>")
+    x = given([0.49999997, 8388609, 2.5], [-0.49999997, 0.5, -2.5], np.float32)
+    check(tmp_path, lambda f, x: f.quantize(x, quantization=grid), x)

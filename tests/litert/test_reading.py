@@ -120,6 +120,24 @@ def test_integer_ops_stay_one_operator(tmp_path, name, operands, width, options,
     assert check(tmp_path, name, inputs, [stored(out(), dtype, width)], options, steps=1) == [name]
 
 
+@pytest.mark.parametrize(
+    ("name", "operands"),
+    [
+        ("RESHAPE", [[-1, 9]]),
+        ("TRANSPOSE", [[0, 3, 1, 2]]),
+        ("SLICE", [[0, 1, 1, 0], [2, 2, 3, 3]]),
+        ("STRIDED_SLICE", [[0, 1, 1, 0], [2, 2, 3, 3], [1, 1, 1, 1]]),
+        ("TILE", [[1, 2, 1, 1]]),
+        ("GATHER", [[1, 0]]),
+        ("GATHER_ND", [[[1, 0]]]),
+        ("REVERSE_V2", [[1]]),
+    ],
+    ids=lambda each: each if isinstance(each, str) else "",
+)
+def test_moves_copy_bytes_whatever_the_scales(tmp_path, name, operands):
+    check(tmp_path, name, [stored(X, np.int8), *map(fixed, operands)], [stored(out(), np.int8, 2)])
+
+
 @pytest.mark.parametrize(("name", "scale", "zero"), [("LOGISTIC", 256, -128), ("SOFTMAX", 256, -128), ("TANH", 128, 0)])
 def test_integer_ops_with_a_fixed_range(tmp_path, name, scale, zero):
     options = table("SoftmaxOptions", beta=1.0) if name == "SOFTMAX" else None

@@ -168,7 +168,7 @@ def test_the_examples_in_docstrings_and_in_the_manual(tmp_path, monkeypatch):
     names = {"tfmill": tfmill, "numpy": np, "model": tfmill.load(DIGITS), "image": images(1)}
     results = doctest.testmod(tfmill, extraglobs=names)
     assert results.attempted and not results.failed
-    for page in ("python.md", "gradients.md"):
+    for page in ("python.md", "gradients.md", "../README.md"):
         names = {}
         for block in (ROOT / "docs" / page).read_text().split("```python\n")[1:]:
             exec(block.split("```")[0], names)

@@ -269,3 +269,16 @@ def test_unsupported_signatures_may_be_allowed(site):
     server = site.serve("unsupported", policy_file=site.policy("allow_unsupported_signatures: true"))
     assert server.predict({"instances": ["a"]}) == (200, {"predictions": ["a"]})
     assert server.predict({"instances": ["a"], "signature_name": "read"})[0] == 501
+
+
+@pytest.mark.parametrize(
+    "name", ["assets.extra/tf_serving_warmup_requests", "assets.extra/batching_params.pbtxt", "model.tflite"]
+)
+def test_no_file_of_a_version_leads_out_of_it(site, name):
+    flags = {"enable_batching": True, "enable_per_model_batching_parameters": True, "prefer_tflite_model": True}
+    server = site.serve("plus_two", **flags)
+    new = shutil.copytree(MODELS / "plus_three", site.folder / "new")
+    (new / "assets.extra").mkdir()
+    (new / name).symlink_to(site.write("secret", "password: 1"))
+    new.rename(site.folder / "m/2")
+    eventually(lambda: "leads out of the model's folder" in server.versions().get(2, ""))

@@ -76,10 +76,18 @@ fn truth(word: &str) -> Option<bool> {
 
 /// The command line in tfmill's spelling, with a warning for each flag that was not. `convert` may be left out.
 pub fn translate(mut words: Vec<OsString>) -> Result<Vec<OsString>> {
-    if words.get(1).and_then(lookup).is_some() {
-        words.insert(1, "convert".into());
+    let mut first = 1;
+    while let Some(limit) = words
+        .get(first)
+        .and_then(|word| word.to_str())
+        .filter(|word| ["--timeout", "--max-memory"].iter().any(|flag| word.starts_with(flag)))
+    {
+        first += if limit.contains('=') { 1 } else { 2 };
     }
-    if words.get(1).is_none_or(|command| command != "convert") {
+    if words.get(first).and_then(lookup).is_some() {
+        words.insert(first, "convert".into());
+    }
+    if words.get(first).is_none_or(|command| command != "convert") {
         return Ok(words);
     }
     // As in `tflite_convert`, the last of a flag's values counts.
@@ -108,7 +116,7 @@ pub fn translate(mut words: Vec<OsString>) -> Result<Vec<OsString>> {
         added.retain(|word| word != "--quantize=dynamic");
     }
     added.dedup_by(|second, first| first == second && first == "--quantize=dynamic");
-    kept.splice(2..2, added);
+    kept.splice(first + 1..first + 1, added);
     Ok(kept)
 }
 

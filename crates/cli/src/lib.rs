@@ -17,6 +17,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 pub use commands::convert::Supplied;
 use commands::{bench, convert, diff, inspect, ops, opt, run};
+use terminal::Verdict;
 
 /// Runs and converts TensorFlow models, without TensorFlow.
 ///
@@ -85,16 +86,20 @@ fn dispatch(words: Vec<OsString>, out: &mut dyn Write) -> anyhow::Result<()> {
     let call_timeout = matches!(command, Command::Serve(_)).then(|| limits.hand_to_calls()).flatten();
     limits.enforce()?;
     // The server ends in its own way, once it has answered what it has begun.
-    if matches!(command, Command::Convert(_) | Command::Inspect(_) | Command::Opt(_) | Command::Run(_)) {
+    #[cfg(feature = "serve")]
+    let is_server = matches!(command, Command::Serve(_));
+    #[cfg(not(feature = "serve"))]
+    let is_server = false;
+    if !is_server {
         limits::discard_drafts_on_interrupt()?;
     }
     match command {
         Command::Inspect(arguments) => inspect::execute(&arguments, out),
         Command::Run(arguments) => run::execute(&arguments, out),
         Command::Convert(arguments) => convert::execute(&arguments, out),
-        Command::Diff(arguments) => diff::execute(&arguments, out),
+        Command::Diff(arguments) => diff::execute(&arguments, &mut Verdict(out)),
         Command::Bench(arguments) => bench::execute(&arguments, out),
-        Command::Ops(arguments) => ops::execute(&arguments, out),
+        Command::Ops(arguments) => ops::execute(&arguments, &mut Verdict(out)),
         Command::Opt(arguments) => opt::execute(&arguments, out),
         #[cfg(feature = "serve")]
         Command::Serve(arguments) => tfmill_serve::execute(*arguments, call_timeout, out),

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+pub use tfmill::unstable::one_line as plain;
 
 /// Writes to standard error, as in `warning: …`.
 pub fn tell(level: &str, message: impl Display) {
@@ -12,9 +13,20 @@ pub fn tell(level: &str, message: impl Display) {
     let _ = writeln!(io::stderr(), "{level}: {}", lines.join("\n"));
 }
 
-/// A name from a model or a user, with nothing in it that a terminal would obey.
-pub fn plain(text: &str) -> String {
-    text.chars().map(|each| if each.is_control() { each.escape_debug().to_string() } else { each.into() }).collect()
+/// The output of a command whose status is a verdict. It must reach that, even if no one reads on.
+pub struct Verdict<'a>(pub &'a mut dyn Write);
+
+impl Write for Verdict<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self.0.write(bytes) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(bytes.len()),
+            other => other,
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 /// A bar on standard error, which shows only in a terminal and goes away when it is dropped.

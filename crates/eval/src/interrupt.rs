@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tfmill_ir::{Error, ErrorKind, Result};
 
@@ -56,6 +56,12 @@ pub struct Interrupt<'a> {
 }
 
 impl Interrupt<'_> {
+    /// This, with a deadline no later than `timeout` from now.
+    pub fn within(self, timeout: Option<Duration>) -> Self {
+        let latest = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        Interrupt { deadline: self.deadline.into_iter().chain(latest).min(), ..self }
+    }
+
     pub fn check(&self) -> Result<()> {
         if self.cancel.is_some_and(Cancel::is_cancelled) {
             return Err(Error::new(ErrorKind::Cancelled, "the call was cancelled"));
@@ -64,6 +70,6 @@ impl Interrupt<'_> {
             return Err(Error::new(ErrorKind::DeadlineExceeded, "the call did not end before its deadline"));
         }
         // Not every allocation asks first.
-        Ok(tfmill_tensor::memory::check(0)?)
+        tfmill_tensor::memory::check(0).map_err(|error| Error::from(error).with_kind(ErrorKind::Execution))
     }
 }

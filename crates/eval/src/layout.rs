@@ -6,6 +6,7 @@ use tfmill_tensor::{DType, Tensor, TensorWriter, for_each_index, row_major_strid
 
 use crate::binary::offset;
 use crate::number::narrowed;
+use crate::value::sizes;
 use crate::value::{around, integer};
 
 pub fn transpose(x: &Tensor, permutation: &Tensor) -> Result<Tensor> {
@@ -74,11 +75,6 @@ pub fn block(x: &Tensor, begin: impl IntoIterator<Item = usize>, shape: &[usize]
 
 pub fn slice(x: &Tensor, begin: &Tensor, shape: &[usize]) -> Result<Tensor> {
     block(x, sizes(begin)?, shape)
-}
-
-/// Integers that inference has found not to be negative.
-fn sizes(tensor: &Tensor) -> Result<Vec<usize>> {
-    Ok(tensor.integers()?.into_iter().map(|size| size as usize).collect())
 }
 
 pub fn update_slice(x: &Tensor, update: &Tensor, begin: &[i64]) -> Result<Tensor> {

@@ -8,7 +8,7 @@ mod compare;
 mod compute;
 pub mod custom;
 mod fft;
-pub mod host;
+mod host;
 mod image;
 mod indexing;
 mod interpreter;

@@ -51,10 +51,11 @@ impl Table {
     pub fn insert(&mut self, keys: &Tensor, values: &Tensor, clear: bool) -> Result<()> {
         let (each, shape) = (self.keys(keys)?, values.shape());
         ensure!(shape.starts_with(keys.shape()), "keys of shape {:?} have values of shape {shape:?}", keys.shape());
+        // A table that is replaced may change the shape of its values.
+        self.check_values(values.dtype(), if clear { &self.value_shape } else { &shape[keys.rank()..] })?;
         if clear {
             self.entries.clear();
         }
-        self.check_values(values.dtype(), &shape[keys.rank()..])?;
         self.value_shape = shape[keys.rank()..].to_vec();
         let source = Arc::new(values.clone());
         self.entries.extend(each.into_iter().enumerate().map(|(row, key)| (key, (source.clone(), row))));

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use tfmill_ir::{Result, bail};
-use tfmill_tensor::Tensor;
+use tfmill_tensor::{Element, Tensor, element_count, try_with_capacity};
 
 use crate::{List, Resource};
 
@@ -70,4 +70,17 @@ pub(crate) fn position(index: i64, size: usize) -> Result<usize> {
 /// The numbers of elements before an axis, along it, and after it.
 pub(crate) fn around(shape: &[usize], axis: usize) -> (usize, usize, usize) {
     (shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product())
+}
+
+/// Integers that inference has found not to be negative.
+pub(crate) fn sizes(tensor: &Tensor) -> Result<Vec<usize>> {
+    Ok(tensor.integers()?.into_iter().map(|size| size as usize).collect())
+}
+
+/// A tensor whose elements are a function of their positions.
+pub(crate) fn generated<T: Element>(shape: &[usize], element: impl FnMut(usize) -> T) -> Result<Tensor> {
+    let count = element_count(shape)?;
+    let mut values = try_with_capacity(count)?;
+    values.extend((0..count).map(element));
+    Ok(Tensor::new(shape, values)?)
 }

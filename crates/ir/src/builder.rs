@@ -100,6 +100,21 @@ impl<'a> Builder<'a> {
         Ok(self.results(id).into())
     }
 
+    /// Adds a twin of a branch or a loop with other operands and results, which takes over its regions.
+    pub fn take_over(&mut self, op: OpId, operands: &[ValueId], result_types: &[Type]) -> Values {
+        let twin = self.create(self.kind(op).clone(), operands, result_types);
+        self.regions(op).to_vec().into_iter().for_each(|region| self.function.attach_region(twin, region));
+        self.results(twin).into()
+    }
+
+    /// Moves the ops of a region here, but for its last, and returns what that one yields.
+    pub fn splice(&mut self, region: RegionId) -> Values {
+        for op in self.ops(region).filter(|&op| Some(op) != self.terminator(region)).collect::<Vec<_>>() {
+            self.function.move_op(op, self.place);
+        }
+        self.yielded(region).into()
+    }
+
     /// Copies the ops of a region of another function, but for its last, and returns what that one yields.
     /// `mapping` gives the values that stand for the region's arguments and captures, and learns the rest.
     pub fn inline(

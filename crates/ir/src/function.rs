@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use tfmill_tensor::{DType, Tensor};
 
-use crate::ops::{Core, Effect};
+use crate::ops::{Core, Effect, resolve_axis};
 use crate::{Attributes, Dim, Dims, Location, Shape, Type};
 
 macro_rules! ids {
@@ -296,6 +296,11 @@ impl Function {
         }
     }
 
+    /// The axes that a value is known to name in a tensor of that rank, counted from the start.
+    pub fn axes(&self, value: ValueId, rank: usize) -> Option<Vec<usize>> {
+        self.integers(value)?.into_iter().map(|axis| resolve_axis(axis, rank).ok()).collect()
+    }
+
     /// Whether a value is defined in `region`, at any depth.
     pub fn is_defined_in(&self, value: ValueId, region: RegionId) -> bool {
         let home = match self.definition(value) {
@@ -310,6 +315,12 @@ impl Function {
         let mut seen = rustc_hash::FxHashSet::default();
         let operands = self.walk(region).into_iter().flat_map(|op| self.operands(op)).copied();
         operands.filter(|&value| !self.is_defined_in(value, region) && seen.insert(value)).collect()
+    }
+
+    /// The values from outside that an op's regions use, and its operands.
+    pub fn reads(&self, op: OpId) -> Vec<ValueId> {
+        let captured = self.regions(op).iter().flat_map(|&region| self.captures(region));
+        captured.chain(self.operands(op).iter().copied()).collect()
     }
 
     /// The strongest effect of an op and those nested in it.
@@ -438,6 +449,12 @@ impl Function {
             operands.iter().enumerate().map(|(operand, &value)| self.add_use(value, Use { op, operand })).collect();
         let data = &mut self.ops[op.index()];
         (data.operands, data.use_slots) = (operands.into(), slots);
+    }
+
+    pub fn set_yielded(&mut self, region: RegionId, values: &[ValueId]) {
+        if let Some(last) = self.terminator(region) {
+            self.set_operands(last, values);
+        }
     }
 
     pub fn replace_uses(&mut self, old: ValueId, new: ValueId) {

@@ -1,6 +1,6 @@
 use std::fmt;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{Error, Location, Result};
 
@@ -8,6 +8,8 @@ use crate::{Error, Location, Result};
 #[derive(Debug, Default)]
 pub struct Refusals {
     kinds: Vec<Refusal>,
+    /// In `kinds`, by op and reason.
+    positions: FxHashMap<(String, String), usize>,
     nodes: FxHashSet<(String, String)>,
 }
 
@@ -28,12 +30,11 @@ impl Refusals {
         if location.name().is_some_and(|node| !self.nodes.insert((node.into(), op.into()))) {
             return;
         }
-        match self.kinds.iter_mut().find(|refusal| refusal.op == op && refusal.reason == reason) {
-            Some(refusal) => refusal.count += 1,
-            None => {
-                self.kinds.push(Refusal { op: op.into(), reason: reason.into(), count: 1, first: location.clone() })
-            }
+        let at = *self.positions.entry((op.into(), reason.into())).or_insert(self.kinds.len());
+        if at == self.kinds.len() {
+            self.kinds.push(Refusal { op: op.into(), reason: reason.into(), count: 0, first: location.clone() });
         }
+        self.kinds[at].count += 1;
     }
 
     pub fn is_empty(&self) -> bool {

@@ -144,6 +144,13 @@ impl Shape {
         self.dims().is_some_and(|dims| dims.iter().all(|dim| dim.known().is_some()))
     }
 
+    /// The operand of a reshape to this shape, if -1 can stand for all that is unknown of it.
+    pub fn as_target(&self) -> Option<Vec<i64>> {
+        let target: Vec<i64> = self.dims()?.iter().map(|dim| dim.known().unwrap_or(-1)).collect();
+        let unknown = target.iter().filter(|&&size| size == -1).count();
+        (unknown == 0 || unknown == 1 && !target.contains(&0)).then_some(target)
+    }
+
     pub fn element_count(&self) -> Option<usize> {
         self.dims()?.iter().copied().product::<Dim>().size()
     }

@@ -117,6 +117,18 @@ impl Type {
         })
     }
 
+    /// This type with nothing known of any shape or length.
+    pub fn shapeless(&self) -> Type {
+        let unranked = |tensor: &TensorType| TensorType { shape: Shape::UNRANKED, ..tensor.clone() };
+        match self {
+            Type::Tensor(tensor) => unranked(tensor).into(),
+            Type::List(list) => {
+                Type::List(ListType { element: unranked(&list.element), length: Dim::Unknown, unset: false })
+            }
+            other => other.clone(),
+        }
+    }
+
     /// This type with its symbols forgotten, as it must be outside its function.
     pub fn anonymous(&self) -> Type {
         let mut anonymous = self.clone();

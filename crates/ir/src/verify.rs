@@ -112,7 +112,14 @@ impl Verifier<'_> {
             _ => match infer::infer_in(function, core, operands) {
                 Ok(inferred) => inferred.into_iter().map(|each| each.ty).collect(),
                 // For some shapes a branch that is not taken makes no sense. It fails if it runs.
-                Err(_) if region != function.body() => return Ok(()),
+                Err(_) if region != function.body() => {
+                    let types = Vec::from_iter(operands.iter().map(|&value| function.ty(value).shapeless()));
+                    let operand = |ty| infer::Operand { ty, constant: None, elements: None };
+                    infer::infer(core, &Vec::from_iter(types.iter().map(operand)))?
+                        .iter()
+                        .map(Type::shapeless)
+                        .collect()
+                }
                 Err(error) => return Err(error),
             },
         };

@@ -80,7 +80,7 @@ impl StridedCopy {
         let (starts, mut outer) = ([source.0, target.0], Vec::<Axis>::new());
         let mut ends = starts.map(|start| start + 1);
         for ((&size, &from), &to) in shape.iter().zip(source.1).zip(target.1).filter(|((size, _), _)| **size != 1) {
-            ends = [ends[0] + (size - 1) * from, ends[1] + (size - 1) * to];
+            ends = [ends[0].strict_add((size - 1).strict_mul(from)), ends[1].strict_add((size - 1).strict_mul(to))];
             assert!(to > 0 && outer.last().is_none_or(|last| last.to >= to * size), "the target overlaps itself");
             match outer.last_mut() {
                 Some(last) if last.from == from * size && last.to == to * size => {

@@ -35,7 +35,9 @@ impl Matrix {
 
     /// The floats from the first element to the last. The matrix must not be empty.
     pub(crate) fn span(self) -> usize {
-        (self.rows - 1) * self.row_stride + (self.columns - 1) * self.column_stride + 1
+        let [down, across] = [(self.rows, self.row_stride), (self.columns, self.column_stride)]
+            .map(|(size, stride)| (size - 1).strict_mul(stride));
+        down.strict_add(across).strict_add(1)
     }
 }
 

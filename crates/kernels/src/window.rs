@@ -76,7 +76,8 @@ impl Geometry {
     }
 
     pub(crate) fn check(&self, input: &[f32], output: &[f32], output_channels: usize) {
-        assert_eq!(input.len(), self.batch * self.height.input * self.line());
-        assert_eq!(output.len(), self.output_pixels() * output_channels);
+        let count = |sizes: [usize; 3]| sizes.into_iter().fold(self.batch, usize::strict_mul);
+        assert_eq!(input.len(), count([self.height.input, self.width.input, self.channels]));
+        assert_eq!(output.len(), count([self.height.output, self.width.output, output_channels]));
     }
 }

@@ -1,35 +1,37 @@
-//! Choices among many as chains of choices between two.
+//! Choices among many as choices between two.
 
 use tfmill_ir::ops::{Binary, Core};
-use tfmill_ir::{Builder, OpId, Place, RegionId, Result, Values};
+use tfmill_ir::{Builder, OpId, RegionId, Result, ValueId, Values};
+use tfmill_tensor::DType;
 
 use crate::{Graph, Term, no_way};
 
 pub fn case_to_ifs(b: &mut Builder<'_>, op: OpId) -> Result<Values> {
     let (index, regions) = (b.operands(op)[0], b.regions(op).to_vec());
-    let dtype = b.dtype(index).ok_or_else(no_way)?;
-    let (&last, others) = regions.split_last().ok_or_else(no_way)?;
-    if others.is_empty() {
-        return Ok(splice(b, last));
-    }
-    let mut choose = |otherwise: RegionId, (at, &region): (usize, &RegionId)| {
-        b.region(&[], |b, _| {
-            let number = b.scalar(dtype, at as f64)?;
-            let condition = b.build(Binary::Equal, &[index, number])?;
-            Ok(b.control(Core::If, &[condition], &[region, otherwise])?.to_vec())
-        })
-    };
-    let chain = others.iter().enumerate().rev().try_fold(last, &mut choose)?;
-    Ok(splice(b, chain))
+    let index = Graph::write(b, |g| {
+        let index = g.term(index);
+        let index = if index.dtype() == DType::I32 { index } else { index.cast(DType::I64) };
+        // Any index out of range takes the last branch.
+        Ok(vec![index.when(index.at_least(0), regions.len())])
+    })?[0];
+    let tree = bisect(b, index, &regions, 0)?;
+    let yielded = b.splice(tree);
+    b.terminator(tree).into_iter().for_each(|last| b.function.erase(last));
+    Ok(yielded)
 }
 
-/// Moves a region's ops to the builder's place, and returns what it yielded.
-fn splice(b: &mut Builder<'_>, region: RegionId) -> Values {
-    let (place, yielded): (Place, Values) = (b.place, b.yielded(region).into());
-    for op in b.ops(region).collect::<Vec<_>>() {
-        if b.core(op) == Some(&Core::Yield) { b.function.erase(op) } else { b.function.move_op(op, place) }
+/// A region that chooses among the branches from number `first` on. A chain of choices would nest too deeply.
+fn bisect(b: &mut Builder<'_>, index: ValueId, branches: &[RegionId], first: usize) -> Result<RegionId> {
+    if let [only] = branches {
+        return Ok(*only);
     }
-    yielded
+    let (lower, upper) = branches.split_at(branches.len() / 2);
+    let halves = [bisect(b, index, lower, first)?, bisect(b, index, upper, first + lower.len())?];
+    b.region(&[], |b, _| {
+        let middle = b.scalar(b.dtype(index).ok_or_else(no_way)?, (first + lower.len()) as f64)?;
+        let condition = b.build(Binary::Less, &[index, middle])?;
+        Ok(b.control(Core::If, &[condition], &halves)?.to_vec())
+    })
 }
 
 /// Tries each axis from `first` on that the op could have as its last operand.

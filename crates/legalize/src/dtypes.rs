@@ -1,7 +1,7 @@
 //! Ops on element types that a target lacks.
 
 use tfmill_ir::Result;
-use tfmill_ir::ops::{Binary, Combine, Core};
+use tfmill_ir::ops::{Binary, Combine, Core, Reduction, Unary};
 use tfmill_tensor::DType;
 
 use crate::indexing::neutral;
@@ -17,7 +17,8 @@ fn widened(x: Term<'_>, to: DType) -> Term<'_> {
     }
 }
 
-fn retyped<'g>(
+/// Builds the op on converted operands where they have the type `from`, and restores its results' types.
+pub fn retyped<'g>(
     g: &'g Graph,
     op: &Core,
     operands: &[Term<'g>],
@@ -33,6 +34,18 @@ fn retyped<'g>(
     Ok(new.into_iter().zip(results).map(|(new, old)| restore(new, old.dtype())).collect())
 }
 
+/// Whether the last bit of an operand can change the result by a whole step, so that it must be rounded as its type says.
+fn is_stepped(op: &Core) -> bool {
+    use Binary::*;
+    matches!(
+        op,
+        Core::Binary(Equal | NotEqual | Less | LessEqual | Greater | GreaterEqual | FloorDiv | FloorMod | Rem)
+            | Core::Unary(Unary::Floor | Unary::Ceil | Unary::Round | Unary::Sign)
+            | Core::ArgMax { .. }
+            | Core::TopK
+    )
+}
+
 pub fn through_cast<'g>(
     g: &'g Graph,
     op: &Core,
@@ -41,35 +54,44 @@ pub fn through_cast<'g>(
     from: DType,
     to: DType,
 ) -> Result<Vec<Term<'g>>> {
-    // Two ops depend on the limits of their type.
+    let narrowed = |x, wide: Term<'g>, combine| {
+        Ok(vec![neutral(x, combine).when(wide.equal(neutral(wide, combine)), wide.cast(from))])
+    };
+    // These depend on the limits of their type.
     match (op, operands) {
         (Core::Binary(Binary::ShiftRight), &[x, distance]) => {
             let widest = 8 * from.size().unwrap_or(1) - 1;
             Ok(vec![x.cast(to).binary(Binary::ShiftRight, distance.cast(to).min(widest)).cast(from)])
         }
         (&Core::Segment { combine: combine @ (Combine::Max | Combine::Min) }, &[x, ref rest @ ..]) => {
-            let wide = widened(x, to).apply(op.clone(), rest);
-            Ok(vec![neutral(x, combine).when(wide.equal(neutral(wide, combine)), wide.cast(from))])
+            narrowed(x, widened(x, to).apply(op.clone(), rest), combine)
         }
-        _ => retyped(g, op, operands, results, from, |x| widened(x, to), Term::cast),
+        (&Core::Reduce { kind: kind @ (Reduction::Max | Reduction::Min), .. }, &[x, axes])
+            if from.is_integer() && x.shape().element_count().is_none_or(|count| count == 0) =>
+        {
+            narrowed(
+                x,
+                x.cast(to).apply(op.clone(), &[axes]),
+                if kind == Reduction::Max { Combine::Max } else { Combine::Min },
+            )
+        }
+        _ => retyped(
+            g,
+            op,
+            operands,
+            results,
+            from,
+            |x| if is_stepped(op) { x.cast(to) } else { widened(x, to) },
+            Term::cast,
+        ),
     }
-}
-
-pub fn through_bitcast<'g>(
-    g: &'g Graph,
-    op: &Core,
-    operands: &[Term<'g>],
-    results: &[Term<'g>],
-    from: DType,
-    to: DType,
-) -> Result<Vec<Term<'g>>> {
-    retyped(g, op, operands, results, from, |x| x.bitcast(to), Term::bitcast)
 }
 
 pub fn narrow_index<'g>(g: &'g Graph, op: &Core, mut operands: Vec<Term<'g>>, at: usize) -> Result<Vec<Term<'g>>> {
     // These take a number that is far too large to mean "all" or "none".
     let saturates =
-        matches!(op, Core::StridedSlice { .. } | Core::NonMaxSuppression) && operands[at].dtype() == DType::I64;
+        matches!(op, Core::StridedSlice { .. } | Core::UpdateSlice | Core::Segment { .. } | Core::NonMaxSuppression)
+            && operands[at].dtype() == DType::I64;
     operands[at] = if saturates { operands[at].clamp(-i32::MAX, i32::MAX) } else { operands[at] }.cast(DType::I32);
     g.build_all(op.clone(), &operands)
 }

@@ -69,7 +69,9 @@ pub fn remedy(b: &mut Builder<'_>, op: OpId, obstacle: Obstacle) -> Result<Value
         match obstacle {
             Obstacle::Missing => decompose(g, &core, &operands, &results),
             Obstacle::Cast(from, to) => dtypes::through_cast(g, &core, &operands, &results, from, to),
-            Obstacle::Bitcast(from, to) => dtypes::through_bitcast(g, &core, &operands, &results, from, to),
+            Obstacle::Bitcast(from, to) => {
+                dtypes::retyped(g, &core, &operands, &results, from, |x| x.bitcast(to), Term::bitcast)
+            }
             Obstacle::Strings => strings::through_positions(g, &core, &operands),
             Obstacle::Index(at) => dtypes::narrow_index(g, &core, operands, at),
             Obstacle::Axis => control::branch_on_axis(g, &core, &operands, 0),

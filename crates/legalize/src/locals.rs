@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tfmill_ir::ops::Core;
-use tfmill_ir::{Function, OpId, Place, RegionId, Result, Type, ValueId, Values, infer};
+use tfmill_ir::{Builder, Function, OpId, Place, RegionId, Result, Type, ValueId, Values, infer};
 
 /// The value of each variable that has one, by its handle.
 type Current = FxHashMap<ValueId, ValueId>;
@@ -113,7 +113,7 @@ fn capture_constant_handles(function: &mut Function) {
                 values.iter().zip(&keep).filter(|pair| *pair.1).map(|pair| *pair.0).collect()
             };
             for &region in &regions[usize::from(is_loop)..] {
-                set_yielded(function, region, &kept(function.yielded(region)));
+                function.set_yielded(region, &kept(function.yielded(region)));
             }
             regions.iter().for_each(|&region| function.retain_arguments(region, &keep));
             let operands = if is_loop { kept(function.operands(op)) } else { function.operands(op).to_vec() };
@@ -122,19 +122,10 @@ fn capture_constant_handles(function: &mut Function) {
     }
 }
 
-fn set_yielded(function: &mut Function, region: RegionId, values: &[ValueId]) {
-    if let Some(last) = function.terminator(region) {
-        function.set_operands(last, values);
-    }
-}
-
 /// Replaces a loop or a branch with one that has its `kept` results and further ones, which it returns.
 fn rebuild(function: &mut Function, op: OpId, operands: &[ValueId], kept: &[ValueId], more: &[Type]) -> Values {
     let types: Vec<Type> = kept.iter().map(|&result| function.ty(result).clone()).chain(more.iter().cloned()).collect();
-    let new =
-        function.create(Place::Before(op), function.kind(op).clone(), operands, &types, function.location(op).clone());
-    function.regions(op).to_vec().into_iter().for_each(|region| function.attach_region(new, region));
-    let results = Values::from(function.results(new));
+    let results = Builder::before(function, op).take_over(op, operands, &types);
     kept.iter().zip(&results).for_each(|(&old, &new)| function.replace_uses(old, new));
     function.erase(op);
     results[kept.len()..].into()
@@ -189,7 +180,7 @@ fn promote_through(function: &mut Function, op: OpId, handles: &[ValueId], curre
         promote(function, region, handles, &mut inner)?;
         if !is_loop || at == 1 {
             let after: Vec<ValueId> = written.iter().map(|handle| inner[handle]).collect();
-            set_yielded(function, region, &[function.yielded(region), &after].concat());
+            function.set_yielded(region, &[function.yielded(region), &after].concat());
         }
     }
     if !written.is_empty() {

@@ -155,9 +155,17 @@ pub fn binary<'g>(kind: Binary, x: Term<'g>, y: Term<'g>) -> Result<Term<'g>> {
             let first = distance.min(bits(x) / 2);
             x.floor_div(power_of_two(first)).floor_div(power_of_two(distance - first))
         }
+        // The lowest integer has no magnitude of its type.
+        Rem if dtype.is_integer() => {
+            let rest = x.floor_mod(y.abs());
+            (rest - y.abs()).when(rest.not_equal(0) & x.less(0).not_equal(y.abs().less(0)), rest)
+        }
         Rem => x.abs().floor_mod(y.abs()) * x.sign(),
         FloorDiv if dtype.is_float() => (x / y).floor(),
-        FloorDiv => exact_quotient(x - x.floor_mod(y), y),
+        FloorDiv => {
+            let rest = x.binary(Rem, y);
+            exact_quotient(x - rest, y) - (rest.not_equal(0) & x.less(0).not_equal(y.less(0))).cast(dtype)
+        }
         Div if dtype.is_integer() => exact_quotient(x - x.binary(Rem, y), y),
         Pow if dtype.is_integer() => {
             // Only 0, 1 and -1 have higher powers that fit, and those depend on the exponent's parity alone.

@@ -11,25 +11,31 @@ fn is_text(term: &Term<'_>) -> bool {
 }
 
 /// For strings that all come from constants: their positions in `pool`, which gains those constants.
-fn pooled<'g>(x: Term<'g>, pool: &mut Vec<Bytes>) -> Option<Term<'g>> {
-    match x.defined_by()? {
-        (Core::Constant { value }, _) => {
-            let first = pool.len() as i32;
-            pool.extend_from_slice(value.values().ok()?);
-            Some(x.graph.constant(Tensor::new(value.shape(), (first..pool.len() as i32).collect()).ok()?))
+fn pooled<'g>(mut x: Term<'g>, pool: &mut Vec<Bytes>) -> Option<Term<'g>> {
+    let mut moves = Vec::new();
+    let constant = loop {
+        match x.defined_by()? {
+            (Core::Constant { value }, _) => break value,
+            (
+                op @ (Core::Gather { .. }
+                | Core::Reshape
+                | Core::ExpandDims
+                | Core::Squeeze { .. }
+                | Core::BroadcastTo
+                | Core::Tile
+                | Core::StridedSlice { .. }),
+                operands,
+            ) => {
+                x = operands[0];
+                moves.push((op, operands));
+            }
+            _ => return None,
         }
-        (
-            op @ (Core::Gather { .. }
-            | Core::Reshape
-            | Core::ExpandDims
-            | Core::Squeeze { .. }
-            | Core::BroadcastTo
-            | Core::Tile
-            | Core::StridedSlice { .. }),
-            operands,
-        ) => Some(pooled(operands[0], pool)?.apply(op, &operands[1..])),
-        _ => None,
-    }
+    };
+    let first = pool.len() as i32;
+    pool.extend_from_slice(constant.values().ok()?);
+    let positions = x.graph.constant(Tensor::new(constant.shape(), (first..pool.len() as i32).collect()).ok()?);
+    Some(moves.into_iter().rfold(positions, |moved, (op, operands)| moved.apply(op, &operands[1..])))
 }
 
 pub fn through_positions<'g>(g: &'g Graph, op: &Core, operands: &[Term<'g>]) -> Result<Vec<Term<'g>>> {

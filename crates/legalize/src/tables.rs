@@ -13,6 +13,8 @@ const DENSE_SPAN: i128 = 4;
 struct Content {
     keys: Tensor,
     values: Tensor,
+    /// The rows in the order in which their keys first came, which is that of an export.
+    arrivals: Vec<usize>,
     /// Whether the target's own table holds the values.
     is_native: bool,
 }
@@ -30,16 +32,21 @@ fn rows(x: &Tensor, order: &[usize], item: &[usize]) -> Result<Tensor> {
 impl Content {
     /// Sorted by key, with the last value of each.
     fn new(keys: &Tensor, values: &Tensor, mixes_strings: bool) -> Result<Content> {
-        fn order<T: Ord>(keys: &[T]) -> Vec<usize> {
-            keys.iter().zip(0..).collect::<std::collections::BTreeMap<_, _>>().into_values().collect()
+        fn places<T: Ord>(keys: &[T]) -> Vec<(usize, usize)> {
+            let mut first_and_last = std::collections::BTreeMap::new();
+            keys.iter().zip(0..).for_each(|(key, at)| first_and_last.entry(key).or_insert((at, at)).1 = at);
+            first_and_last.into_values().collect()
         }
-        let order =
-            if keys.dtype() == DType::String { order(keys.values::<Bytes>()?) } else { order(&keys.integers()?) };
+        let places =
+            if keys.dtype() == DType::String { places(keys.values::<Bytes>()?) } else { places(&keys.integers()?) };
+        let (order, mut arrivals) =
+            (Vec::from_iter(places.iter().map(|place| place.1)), Vec::from_iter(0..places.len()));
+        arrivals.sort_by_key(|&row| places[row].0);
         let item = values.shape().get(keys.rank()..).unwrap_or_default();
         let pair = (keys.dtype(), values.dtype());
         let is_native = item.is_empty()
             && (pair == (DType::String, DType::I64) || pair == (DType::I64, DType::String) && !mixes_strings);
-        Ok(Content { keys: rows(keys, &order, &[])?, values: rows(values, &order, item)?, is_native })
+        Ok(Content { keys: rows(keys, &order, &[])?, values: rows(values, &order, item)?, arrivals, is_native })
     }
 
     /// For each integer key, its row, or the number of rows if it has none.
@@ -137,7 +144,10 @@ fn rewrite_access(function: &mut Function, op: OpId, name: &str, content: &Conte
                 g.build_all(insert, &[numbered(), keys(), g.constant(Tensor::vector(0..count as i64))])?
             }
             Some(Core::TableInsert { .. }) => Vec::new(),
-            _ => vec![keys(), values()],
+            _ => {
+                let exported = |x: &Tensor| rows(x, &content.arrivals, &x.shape()[1..]).map(|all| g.constant(all));
+                vec![exported(&content.keys)?, exported(&content.values)?]
+            }
         })
     })?;
     function.replace(op, &results);

@@ -187,7 +187,8 @@ impl<'g> Term<'g> {
     }
 
     pub fn round_away_from_zero(self) -> Term<'g> {
-        self.sign() * (self.abs() + 0.5).floor()
+        // A whole half would carry the float just below it up too.
+        self.sign() * (self.abs() + f64::from(0.5f32.next_down())).floor()
     }
 
     /// This term where the condition holds, and the other elsewhere.

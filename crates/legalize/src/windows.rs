@@ -1,10 +1,12 @@
 //! Convolutions, pools and patches in their plainest forms: two or three spatial axes, and padding that has a name.
 
 use tfmill_ir::Result;
-use tfmill_ir::ops::{Activation, Core, Padding, PoolKind, Reduction, Unary, Window};
+use tfmill_ir::ops::{Activation, Core, Padding, PoolKind, Reduction, Window};
 use tfmill_tensor::DType;
 
 use crate::{Graph, Term, no_way};
+
+const LONGEST_FILTER: usize = 1 << 16;
 
 pub fn decompose<'g>(g: &'g Graph, op: &Core, operands: &[Term<'g>]) -> Result<Term<'g>> {
     match (op, operands) {
@@ -32,23 +34,6 @@ fn with_unit_axis(window: &Window) -> Window {
         named => named.clone(),
     };
     Window { strides: vec![1, window.strides[0]], dilations: vec![1, window.dilations[0]], padding }
-}
-
-/// The named padding that pads `x` just as the window does, if there is one.
-fn named_padding(x: Term<'_>, sizes: &[Option<usize>], window: &Window) -> Option<Window> {
-    let Padding::Explicit(pads) = &window.padding else { return None };
-    let named = |padding| Window { padding, ..window.clone() };
-    let is_same = |(axis, &pads): (usize, &[usize; 2])| {
-        // With a stride of 1, the padding does not depend on the size.
-        let input = x.dim(axis as i64 + 1).size().or((window.strides[axis] == 1).then_some(1));
-        let same =
-            input.zip(sizes[axis]).and_then(|(input, size)| named(Padding::Same).resolve(axis, input, size).ok());
-        same.is_some_and(|same| [same.before, same.after] == pads)
-    };
-    match pads.as_flattened().iter().all(|&pad| pad == 0) {
-        true => Some(named(Padding::Valid)),
-        false => pads.iter().enumerate().all(is_same).then(|| named(Padding::Same)),
-    }
 }
 
 fn explicit_pads<'g>(g: &'g Graph, pads: &[[usize; 2]]) -> Vec<[Term<'g>; 2]> {
@@ -101,7 +86,7 @@ fn conv<'g>(
     let again = |x: Term<'g>, filter, window| x.apply(Core::Conv { window, activation }, &[&[filter], bias].concat());
     let rank = window.rank();
     let sizes: Vec<_> = (0..rank as i64).map(|axis| filter.dim(axis).size()).collect();
-    if let Some(window) = named_padding(x, &sizes, window) {
+    if let Some(window) = window.with_named_padding(&x.shape(), &sizes) {
         return Ok(again(x, filter, window));
     }
     if let Padding::Explicit(pads) = &window.padding {
@@ -129,8 +114,13 @@ fn conv<'g>(
 /// Puts `dilation - 1` zeros between the entries of an axis.
 fn dilated(filter: Term<'_>, axis: usize, dilation: usize) -> Result<Term<'_>> {
     let (g, size) = (filter.graph, filter.fixed(axis as i64)?);
-    let sources = (0..size.saturating_sub(1) * dilation + 1)
-        .map(|at| if at % dilation == 0 { at / dilation } else { size } as i64);
+    let span = size.saturating_sub(1).saturating_mul(dilation).saturating_add(1);
+    if span > LONGEST_FILTER {
+        return Err(tfmill_ir::Error::unsupported(format!(
+            "with its dilation spelt out, the filter would be {span} long"
+        )));
+    }
+    let sources = (0..span).map(|at| if at % dilation == 0 { at / dilation } else { size } as i64);
     Ok(filter.pad(axis as i64, &[[g.int(0), g.int(1)]], None)?.gather(g.ints(sources), axis as i64))
 }
 
@@ -177,19 +167,10 @@ fn lowest(x: Term<'_>) -> Term<'_> {
     x.dtype().integer_range().map_or_else(|| x.like(f64::NEG_INFINITY), |(lowest, _)| x.like(lowest as i64))
 }
 
-fn is_rectified(x: Term<'_>) -> bool {
-    match x.defined_by() {
-        Some((Core::Conv { activation, .. }, _)) => activation.bounds().0 == 0.0,
-        Some((Core::Unary(kind), _)) => matches!(kind, Unary::Relu | Unary::Relu6),
-        Some((Core::Transpose | Core::ExpandDims | Core::Reshape, operands)) => is_rectified(operands[0]),
-        _ => false,
-    }
-}
-
 fn pool<'g>(x: Term<'g>, kind: PoolKind, size: &[usize], window: &Window) -> Result<Term<'g>> {
     let (g, rank) = (x.graph, size.len());
     let again = |x: Term<'g>, size: &[usize], window| x.apply(Core::Pool { kind, size: size.into(), window }, &[]);
-    if let Some(window) = named_padding(x, &size.iter().copied().map(Some).collect::<Vec<_>>(), window) {
+    if let Some(window) = window.with_named_padding(&x.shape(), &size.iter().copied().map(Some).collect::<Vec<_>>()) {
         return Ok(again(x, size, window));
     }
     let is_plain = x.dtype().is_float() && window.dilations.iter().all(|&dilation| dilation == 1);
@@ -197,7 +178,7 @@ fn pool<'g>(x: Term<'g>, kind: PoolKind, size: &[usize], window: &Window) -> Res
         (Padding::Explicit(pads), PoolKind::Max) if is_plain => {
             // Zeros are what targets pad with fastest, and they never win where every window has a real element.
             let overlaps = pads.iter().zip(size).all(|(pair, size)| pair.iter().all(|pad| pad < size));
-            let filler = (!overlaps || !is_rectified(x)).then(|| lowest(x));
+            let filler = (!overlaps || !tfmill_optimize::is_never_negative(&g.function(), x.value)).then(|| lowest(x));
             let padded = x.pad(1, &explicit_pads(g, pads), filler)?;
             Ok(again(padded, size, Window::new(&window.strides, Padding::Valid)))
         }

@@ -6,9 +6,10 @@ use tfmill_tensor::DType;
 
 use crate::matching::{COPIED_BYTES, Matching, NO_MATCH, evaluate, result_of, with_number};
 
+pub const MARKERS: &[Rule] = &rules![remove_markers];
+
 /// Exact, but for the sign of a zero.
 pub const RULES: &[Rule] = &rules![
-    remove_markers,
     remove_true_assert,
     put_constant_last,
     remove_neutral_operand,

@@ -20,10 +20,7 @@ fn take_constant_branch(b: &mut Builder<'_>, op: OpId) -> Rewrite {
     let (selector, regions) = (b.constant(selector).and_then(|one| one.splat()).ok_or(NO_MATCH)?, b.regions(op));
     let index = if *kind == Core::If { usize::from(selector == 0.0) } else { selector as i64 as usize };
     let &region = regions.get(index).or(regions.last()).ok_or(NO_MATCH)?;
-    for inner in b.ops(region).filter(|&inner| Some(inner) != b.terminator(region)).collect::<Vec<_>>() {
-        b.function.move_op(inner, Place::Before(op));
-    }
-    Ok(b.yielded(region).into())
+    Ok(b.splice(region))
 }
 
 fn remove_idle_loop(b: &mut Builder<'_>, op: OpId) -> Rewrite {
@@ -38,9 +35,7 @@ fn kept<T: Copy>(items: &[T], keep: &[bool]) -> Vec<T> {
 }
 
 fn retain_yielded(function: &mut Function, region: RegionId, keep: &[bool]) {
-    if let Some(terminator) = function.terminator(region) {
-        function.set_operands(terminator, &kept(function.yielded(region), keep));
-    }
+    function.set_yielded(region, &kept(function.yielded(region), keep));
 }
 
 /// Hands the regions of `op` to a twin with fewer results. `others` has a value for each result that goes.
@@ -52,12 +47,8 @@ fn with_fewer_results(
     others: &[ValueId],
 ) -> Values {
     let types: Vec<Type> = kept(b.results(op), keep).into_iter().map(|value| b.ty(value).clone()).collect();
-    let twin = b.create(b.kind(op).clone(), operands, &types);
-    for region in b.regions(op).to_vec() {
-        b.function.attach_region(twin, region);
-    }
-    let mut results = b.results(twin).iter();
-    others.iter().zip(keep).map(|(other, &keep)| *keep.then(|| results.next()).flatten().unwrap_or(other)).collect()
+    let mut results = b.take_over(op, operands, &types).into_iter();
+    others.iter().zip(keep).map(|(&other, &keep)| keep.then(|| results.next()).flatten().unwrap_or(other)).collect()
 }
 
 /// Drops the results that nothing uses, or that are the same outer value in every branch.

@@ -61,10 +61,16 @@ fn reshape_to(b: &mut Builder<'_>, x: ValueId, mut parts: Vec<ValueId>) -> Resul
 fn expand_einsum(b: &mut Builder<'_>, op: OpId) -> Rewrite {
     let Some(Core::Einsum { equation }) = b.core(op) else { return Err(NO_MATCH) };
     let ranks: Vec<usize> = b.operands(op).iter().map(|&x| b.shape(x).rank()).collect::<Option<_>>().ok_or(NO_MATCH)?;
-    let Equation { inputs, output } = Equation::parse(equation, &ranks)?;
+    let equation = Equation::parse(equation, &ranks)?;
     let repeats = |labels: &Vec<usize>| (1..labels.len()).any(|at| labels[..at].contains(&labels[at]));
-    require(!inputs.iter().chain([&output]).any(repeats), "the equation has a diagonal")?;
+    require(!equation.inputs.iter().any(repeats), "the equation has a diagonal")?;
     let values = b.operands(op).to_vec();
+    replace_with(einsum_as_product(b, equation, &values)?)
+}
+
+/// No operand may repeat a label.
+pub fn einsum_as_product(b: &mut Builder<'_>, equation: Equation, values: &[ValueId]) -> Result<ValueId, Skip> {
+    let Equation { inputs, output } = equation;
     let operand = |at: usize| Labelled { value: values[at], labels: inputs[at].clone() };
     let result = match &inputs[..] {
         [left, right] => {
@@ -74,7 +80,7 @@ fn expand_einsum(b: &mut Builder<'_>, op: OpId) -> Rewrite {
         }
         _ => operand(0).summed(b, |label| output.contains(label))?,
     };
-    replace_with(transpose(b, result.value, &result.positions(&output))?)
+    transpose(b, result.value, &result.positions(&output))
 }
 
 fn contract(b: &mut Builder<'_>, x: &Labelled, y: &Labelled, output: &[usize]) -> Result<Labelled, Skip> {
@@ -83,7 +89,6 @@ fn contract(b: &mut Builder<'_>, x: &Labelled, y: &Labelled, output: &[usize]) -
     };
     let (batch, rows, columns) = (in_output([true, true]), in_output([true, false]), in_output([false, true]));
     let depth = x.labels_where(|label| !output.contains(label));
-    require(depth.iter().all(|&label| label < Equation::FIRST_BROADCAST_LABEL), "a summed axis may broadcast")?;
 
     // Against a plain matrix, all row axes but the last can stay as they are.
     let (kept_rows, merged_rows) = rows.split_at(if batch.is_empty() { rows.len().saturating_sub(1) } else { 0 });

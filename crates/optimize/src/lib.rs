@@ -21,11 +21,13 @@ mod state;
 mod unroll;
 mod window;
 
+pub use einsum::einsum_as_product;
 pub use state::expose_handles;
 use tfmill_ir::infer::infer_function;
 use tfmill_ir::ops::Core;
 use tfmill_ir::passes::{merge_duplicates, remove_dead_code};
 use tfmill_ir::{Function, Pass, Result, Rule, rewrite};
+pub use window::is_never_negative;
 
 pub const FREEZE_VARIABLES: Pass = Pass {
     name: "freeze-variables",
@@ -79,7 +81,11 @@ pub const PASSES: &[Pass] =
 const MAX_ROUNDS: usize = 64;
 
 fn simplifications() -> Vec<Rule> {
-    [fold::RULES, algebra::RULES, movement::RULES, control::RULES].concat()
+    with_markers(algebra::MARKERS)
+}
+
+fn with_markers(markers: &[Rule]) -> Vec<Rule> {
+    [fold::RULES, markers, algebra::RULES, movement::RULES, control::RULES].concat()
 }
 
 /// Applies rules, with fresh types and without duplicates, until nothing changes.
@@ -103,8 +109,7 @@ pub fn simplify(function: &mut Function) -> Result<()> {
 
 /// [`simplify`] for a function that is yet to be differentiated, so that each `stop_gradient` stays.
 pub fn simplify_keeping_markers(function: &mut Function) -> Result<()> {
-    let rules: Vec<Rule> = simplifications().into_iter().filter(|rule| rule.name != "remove_markers").collect();
-    settle(function, &rules)
+    settle(function, &with_markers(&[]))
 }
 
 /// [`simplify`], with other rules that see each op first, once its operands are folded.

@@ -1,6 +1,6 @@
 //! What rules ask about values, and small things that they build.
 
-use tfmill_ir::ops::{Binary, Core, Unary, resolve_axis};
+use tfmill_ir::ops::{Binary, Core, Unary};
 use tfmill_ir::{Builder, Dim, Function, OpId, Shape, Skip, ValueId, Values};
 use tfmill_tensor::{DType, Tensor};
 
@@ -34,9 +34,6 @@ pub trait Matching {
 
     /// What a transpose takes, and its permutation.
     fn transposed_from(&self, value: ValueId) -> Option<(ValueId, Vec<usize>)>;
-
-    /// The axes that a constant names, counted from the start.
-    fn axes(&self, axes: ValueId, rank: usize) -> Option<Vec<usize>>;
 
     /// Whether a value is float32 or float64, where another order of rounding hardly shows.
     fn is_wide_float(&self, value: ValueId) -> bool;
@@ -94,10 +91,6 @@ impl Matching for Function {
         Some((x, permutation))
     }
 
-    fn axes(&self, axes: ValueId, rank: usize) -> Option<Vec<usize>> {
-        self.integers(axes)?.into_iter().map(|axis| resolve_axis(axis, rank).ok()).collect()
-    }
-
     fn is_wide_float(&self, value: ValueId) -> bool {
         matches!(self.dtype(value), Some(DType::F32 | DType::F64))
     }
@@ -144,15 +137,9 @@ pub fn transpose(b: &mut Builder<'_>, x: ValueId, permutation: &[usize]) -> Resu
 
 /// A reshape with a constant target, in which -1 can stand for one unknown size.
 pub fn reshape(b: &mut Builder<'_>, x: ValueId, shape: &Shape) -> Result<ValueId, Skip> {
-    let target = constant_target(shape).ok_or(Skip("no constant gives the shape"))?;
+    let target = shape.as_target().ok_or(Skip("no constant gives the shape"))?;
     let target = b.ints(target);
     Ok(b.build(Core::Reshape, &[x, target])?)
-}
-
-pub fn constant_target(shape: &Shape) -> Option<Vec<i64>> {
-    let target: Vec<i64> = shape.dims()?.iter().map(|dim| dim.known().unwrap_or(-1)).collect();
-    let unknown = target.iter().filter(|&&size| size == -1).count();
-    (unknown == 0 || unknown == 1 && !target.contains(&0)).then_some(target)
 }
 
 /// `x op number`, in the type of `x`.

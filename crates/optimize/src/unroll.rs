@@ -11,6 +11,8 @@ pub const RULES: &[Rule] = &rules![unroll];
 
 const MOST_ITERATIONS: usize = 32;
 const MOST_OPS: usize = 2048;
+/// The copies of nested loops multiply.
+const LARGEST_FUNCTION: usize = 1 << 16;
 
 /// What a region yields, as far as that follows from constants and from the arguments that are known.
 fn known_results(function: &Function, region: RegionId, arguments: &[Option<Tensor>]) -> Vec<Option<Tensor>> {
@@ -27,6 +29,15 @@ fn known_results(function: &Function, region: RegionId, arguments: &[Option<Tens
     function.yielded(region).iter().map(|&value| function.constant(value).or(known.get(&value)).cloned()).collect()
 }
 
+/// A function that takes a region's arguments, and then its captures.
+fn as_function(source: &Function, region: RegionId, captures: &[ValueId]) -> Function {
+    let (mut function, taken) = (Function::default(), source.arguments(region).iter().chain(captures));
+    let body = function.body();
+    let mut mapping = taken.map(|&value| (value, function.add_argument(body, source.ty(value)))).collect();
+    source.ops(region).for_each(|op| _ = Builder::at_end(&mut function, body).copy(source, op, &mut mapping));
+    function
+}
+
 fn unroll(b: &mut Builder<'_>, op: OpId) -> Rewrite {
     let (Some(Core::While), &[condition, body]) = (b.core(op), b.regions(op)) else { return Err(NO_MATCH) };
     require(b.ops(condition).all(|inner| b.effect(inner) < Effect::Write), "the condition has effects")?;
@@ -39,11 +50,12 @@ fn unroll(b: &mut Builder<'_>, op: OpId) -> Rewrite {
         return Err(Skip("the loop is long, or its length depends on data"));
     };
     require(count * b.walk(body).len() <= MOST_OPS, "the copies would be too many ops")?;
-    let (original, mut values) = (b.function.clone(), b.operands(op).to_vec());
+    require(b.op_capacity() <= LARGEST_FUNCTION, "the function is too large")?;
+    let (captures, mut values) = (b.captures(body), b.operands(op).to_vec());
+    let step = as_function(b, body, &captures);
     for _ in 0..count {
-        let captured = original.captures(body).into_iter().map(|value| (value, value));
-        let mut mapping = original.arguments(body).iter().copied().zip(values).chain(captured).collect();
-        values = b.inline(&original, body, &mut mapping);
+        let given = values.into_iter().chain(captures.iter().copied());
+        values = b.inline(&step, step.body(), &mut step.arguments(step.body()).iter().copied().zip(given).collect());
     }
     Ok(values.into())
 }

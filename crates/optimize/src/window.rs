@@ -1,6 +1,6 @@
 //! Takes padding and dilation into the windows of convolutions and pools.
 
-use tfmill_ir::ops::{Activation, Core, PadMode, Padding, PoolKind, Unary, Window};
+use tfmill_ir::ops::{Core, PadMode, Padding, PoolKind, Unary, Window};
 use tfmill_ir::{Builder, Dim, Function, OpId, Rewrite, Rule, Skip, ValueId, replace_with, require, rules};
 
 use crate::matching::{Matching, NO_MATCH};
@@ -24,15 +24,16 @@ fn window_of<'a>(function: &Function, op: &'a mut Core, operands: &[ValueId]) ->
     }
 }
 
-fn is_never_negative(function: &Function, value: ValueId) -> bool {
-    matches!(
-        function.defined_by(value),
-        Some((
-            Core::Unary(Unary::Relu | Unary::Relu6)
-                | Core::Conv { activation: Activation::Relu | Activation::Relu6, .. },
-            _
-        ))
-    )
+/// Whether a value is a ReLU's result, perhaps with its axes moved.
+pub fn is_never_negative(function: &Function, mut value: ValueId) -> bool {
+    while let Some((Core::Transpose | Core::ExpandDims | Core::Reshape, operands)) = function.defined_by(value) {
+        value = operands[0];
+    }
+    match function.defined_by(value) {
+        Some((Core::Conv { activation, .. }, _)) => activation.bounds().0 == 0.0,
+        Some((Core::Unary(kind), _)) => matches!(kind, Unary::Relu | Unary::Relu6),
+        _ => false,
+    }
 }
 
 /// Zeros in front of a convolution, or of a maximum that they can never win.
@@ -66,17 +67,11 @@ fn absorb_padding(b: &mut Builder<'_>, op: OpId) -> Rewrite {
 /// Targets have `SAME` and `VALID` built in, and need another op for any other padding.
 fn name_same_padding(b: &mut Builder<'_>, op: OpId) -> Rewrite {
     let Some(Core::Conv { window, .. } | Core::Pool { window, .. }) = b.core(op) else { return Err(NO_MATCH) };
-    let Padding::Explicit(pads) = window.padding.clone() else { return Err(NO_MATCH) };
+    require(matches!(window.padding, Padding::Explicit(_)), "the padding has a name already")?;
     let (mut core, operands) = b.parts(op)?;
     let (window, size) = window_of(b, &mut core, &operands).ok_or(NO_MATCH)?;
-    window.padding = if pads.as_flattened().iter().all(|&pad| pad == 0) { Padding::Valid } else { Padding::Same };
-    let agrees = |axis: usize| {
-        // Without a stride, `SAME` pads every size alike.
-        let input = b.shape(operands[0]).dim(axis as i64 + 1).size().or((window.strides[axis] == 1).then_some(1));
-        let resolved = input.and_then(|input| window.resolve(axis, input, size[axis]).ok());
-        resolved.is_some_and(|resolved| [resolved.before, resolved.after] == pads[axis])
-    };
-    require(window.padding == Padding::Valid || (0..window.rank()).all(agrees), "the padding is neither")?;
+    let sizes = Vec::from_iter(size.into_iter().map(Some));
+    *window = window.with_named_padding(b.shape(operands[0]), &sizes).ok_or(Skip("the padding is neither"))?;
     replace_with(b.build(core, &operands)?)
 }
 

@@ -90,18 +90,19 @@ impl<'a> Inserter<'a> {
 
     /// The grid that a result's only user would have it on, which saves rounding twice, or else the one for its range.
     fn grid_out(&self, value: ValueId) -> Option<Grid> {
-        let asked = self.sole_user(value).and_then(|user| match self.function.core(user)? {
+        let keeps_grid = |user: &OpId| match self.function.core(*user) {
+            _ if !self.chosen.contains(user) => false,
+            Some(Core::Quantize { .. }) => false,
+            Some(Core::Reshape | Core::Transpose | Core::Squeeze { .. } | Core::ExpandDims) => true,
+            _ => spec::form(self.function, *user, self.storage) == Some(Form::Shared),
+        };
+        let next = |&value: &ValueId| self.sole_user(value).filter(keeps_grid).map(|user| self.function.result(user));
+        let chain = Vec::from_iter(std::iter::successors(Some(value), next));
+        let asked = self.sole_user(*chain.last()?).and_then(|user| match self.function.core(user)? {
             Core::Quantize { quantization } => Some(quantization.clone()).filter(|grid| self.is_plain(grid)),
-            _ if !self.chosen.contains(&user) => None,
-            Core::Reshape | Core::Transpose | Core::Squeeze { .. } | Core::ExpandDims => {
-                self.grid_out(self.function.result(user))
-            }
-            _ if spec::form(self.function, user, self.storage)? == Form::Shared => {
-                self.grid_out(self.function.result(user))
-            }
             _ => None,
         });
-        asked.or_else(|| self.grid_in(value))
+        asked.or_else(|| chain.iter().rev().find_map(|&value| self.grid_in(value)))
     }
 
     /// The op whose result is quantised for this one: itself, or a ReLU that its kernel applies too.

@@ -20,7 +20,8 @@ mod spec;
 mod storage;
 
 pub use histogram::Distribution;
-pub use measure::{Accuracy, Runner};
+pub use measure::Accuracy;
+use measure::Runner;
 pub use prepare::{KEEP_LEARNT_RANGES, PREPARE};
 pub use search::{Cost, Job, Keep, Kept, Outcome, Trial, quantize};
 use tfmill_ir::Result;

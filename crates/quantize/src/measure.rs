@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tfmill_eval::{Interpreter, State, compute};
+use tfmill_eval::compute;
 use tfmill_ir::ops::Core;
 use tfmill_ir::{Module, Port, Result, Signature};
 use tfmill_runtime::{Executor, Program};
@@ -31,8 +31,7 @@ pub struct Accuracy {
 
 impl Runner {
     pub fn new(executor: &Executor, module: &Module) -> Result<Runner> {
-        let state = Arc::new(State::new(module));
-        Interpreter::new(module, &state).initialize()?;
+        let state = Arc::new(executor.initial_state(module)?);
         let program =
             |signature: &Signature| Program::new(executor, module.clone(), &signature.function, state.clone());
         Ok(Runner {

@@ -2,8 +2,10 @@
 
 use std::num::NonZero;
 use std::sync::Arc;
+use std::time::Duration;
 
-use tfmill_ir::{Error, Result};
+use tfmill_eval::{Interpreter, Interrupt, State};
+use tfmill_ir::{Error, Module, Result};
 use tfmill_kernels::{Cpu, Isa};
 
 use crate::Compile;
@@ -18,6 +20,7 @@ pub struct Executor {
     pub(crate) cpu: Arc<Cpu>,
     pub(crate) weights: Arc<Weights>,
     pub(crate) compile: Compile,
+    timeout: Option<Duration>,
 }
 
 impl Executor {
@@ -35,12 +38,30 @@ impl Executor {
         }
         let refused = |cause| Error::argument(format!("cannot start {threads} threads: {cause}"));
         let cpu = Cpu::new(isa, threads).map_err(refused)?;
-        Ok(Executor { cpu: Arc::new(cpu), weights: Arc::default(), compile: Compile::default() })
+        Ok(Executor { cpu: Arc::new(cpu), weights: Arc::default(), compile: Compile::default(), timeout: None })
     }
 
     /// Sets when the programs made from now on compile a plan for their inputs' shapes.
     pub fn with_compile(self, compile: Compile) -> Executor {
         Executor { compile, ..self }
+    }
+
+    /// Sets the longest that a call of those programs may take.
+    pub fn with_timeout(self, timeout: Option<Duration>) -> Executor {
+        Executor { timeout, ..self }
+    }
+
+    pub fn timeout(&self) -> Option<Duration> {
+        self.timeout
+    }
+
+    /// Runs a module's initializers, within the time limit.
+    pub fn initial_state(&self, module: &Module) -> Result<State> {
+        let state = State::new(module);
+        let mut interpreter = Interpreter::new(module, &state);
+        interpreter.interrupt = Interrupt::default().within(self.timeout);
+        interpreter.initialize()?;
+        Ok(state)
     }
 
     pub fn isa_name(&self) -> &'static str {

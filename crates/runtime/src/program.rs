@@ -1,8 +1,9 @@
 //! A function that is ready to be called.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
+use once_cell::sync::OnceCell;
 use tfmill_eval::{Interrupt, State, Value};
 use tfmill_ir::ops::Core;
 use tfmill_ir::{Error, ErrorKind, Function, Module, Result, ensure};
@@ -29,7 +30,7 @@ pub struct Program {
     keeps_inputs: bool,
     cache: Mutex<Cache>,
     /// For each function, the plan that takes any shapes.
-    general: BTreeMap<String, OnceLock<Result<Plan>>>,
+    general: BTreeMap<String, OnceCell<Plan>>,
 }
 
 /// What a running plan can reach.
@@ -49,7 +50,7 @@ impl Context<'_> {
         ensure!(self.depth < MOST_NESTED_CALLS, "calls to {name:?} nest more than {MOST_NESTED_CALLS} deep");
         let function = self.program.module.function(name)?;
         let compile = || Plan::compile(self.executor, function, Scope::Whole);
-        let plan = self.program.general[name].get_or_init(compile).as_ref().map_err(Clone::clone)?;
+        let plan = self.program.general[name].get_or_try_init(compile)?;
         stacker::maybe_grow(STACK, 4 * STACK, || plan.run(&Context { depth: self.depth + 1, ..*self }, arguments))
     }
 }
@@ -66,7 +67,7 @@ impl Program {
             state,
             deciding: deciding_arguments(module.function(function)?),
             cache: Mutex::default(),
-            general: module.functions.keys().map(|name| (name.clone(), OnceLock::new())).collect(),
+            general: module.functions.keys().map(|name| (name.clone(), OnceCell::new())).collect(),
             module,
         })
     }
@@ -121,6 +122,7 @@ impl Program {
         interrupt: &Interrupt<'_>,
     ) -> Result<Vec<Tensor>> {
         self.check(inputs)?;
+        let interrupt = &interrupt.within(self.executor.timeout());
         interrupt.check()?;
         let context = Context { program: self, depth: 0, executor: &self.executor, state, recorder, interrupt };
         let entry = lock(&self.cache).launch(self.executor.compile, inputs, &self.deciding);

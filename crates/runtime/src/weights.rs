@@ -1,7 +1,8 @@
 //! Constants in the forms that kernels read. Each form is made on first need, once, and shared by all plans.
 
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
+use once_cell::sync::OnceCell;
 use rustc_hash::FxHashMap;
 use tfmill_ir::ops::Core;
 use tfmill_ir::{Builder, Function, Result, ValueId};
@@ -99,7 +100,8 @@ impl Layout {
 pub(crate) struct Form<How, Made> {
     source: Known,
     how: How,
-    made: OnceLock<Result<Made>>,
+    /// A failure is not kept, as there may be more memory at the next call.
+    made: OnceCell<Made>,
 }
 
 pub(crate) type Expansion = Form<(), Tensor>;
@@ -114,20 +116,20 @@ impl Quantizing {
             let bytes = stored.bytes().map_or(&[][..], |bytes| bytes);
             Quantized::new(cpu, bytes, stored.dtype().is_signed(), self.how, &columns).map_err(out_of_memory)
         };
-        self.made.get_or_init(pack).as_ref().map_err(Clone::clone)
+        self.made.get_or_try_init(pack)
     }
 }
 
 impl Expansion {
     pub fn get(&self) -> Result<&Tensor> {
-        self.made.get_or_init(|| self.source.evaluate()).as_ref().map_err(Clone::clone)
+        self.made.get_or_try_init(|| self.source.evaluate())
     }
 }
 
 impl Packing {
     pub fn get(&self, cpu: &Cpu) -> Result<&Packed> {
         let pack = || self.how.pack(cpu, self.source.evaluate()?.values()?);
-        self.made.get_or_init(pack).as_ref().map_err(Clone::clone)
+        self.made.get_or_try_init(pack)
     }
 }
 
@@ -153,7 +155,7 @@ impl<How: PartialEq, Made> Table<How, Made> {
         forms.retain(|form| form.strong_count() > 0);
         let found = forms.iter().filter_map(Weak::upgrade).find(|form| form.how == how && form.source == source);
         found.unwrap_or_else(|| {
-            let form = Arc::new(Form { source, how, made: OnceLock::new() });
+            let form = Arc::new(Form { source, how, made: OnceCell::new() });
             forms.push(Arc::downgrade(&form));
             form
         })

@@ -126,6 +126,7 @@ fn decompose<'g>(g: &'g Graph, op: &Core, operands: &[Term<'g>]) -> Result<Optio
             gather_in_batches(x, indices.cast(DType::I32), x.axis(axis.known("the axis")?[0])?, batch)?
         }
         (&Segment { combine }, &[x, ids, count]) => {
+            let ids = if ids.dtype() == DType::I64 { ids.max(-1) } else { ids };
             segment(x, ids.cast(DType::I32), count.cast(DType::I32).reshape(&[]), combine)?
         }
         (&Reduce { kind: Reduction::Mean, keep_dims }, &[x, axes]) => {

@@ -1,5 +1,6 @@
 //! The process's ledger of the memory that tensors, arenas and packed weights hold, and its limit.
 
+use std::sync::LazyLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -8,6 +9,8 @@ use crate::TensorError;
 const NO_LIMIT: usize = usize::MAX;
 /// Without a limit, smaller tensors are spared the cost of counting.
 const LARGE: usize = 1 << 16;
+/// Without a limit, smaller allocations are not compared with what the machine has.
+const HUGE: usize = 1 << 26;
 /// About what a tensor takes beside its elements, which is most of a list of scalars.
 const OVERHEAD: usize = 128;
 
@@ -23,10 +26,21 @@ pub fn set_max_memory(bytes: Option<usize>) {
     LIMIT.store(bytes.unwrap_or(NO_LIMIT), Relaxed);
 }
 
-/// An error unless `more` bytes fit under the limit.
+/// The bytes of memory and swap that the machine has, or the container.
+pub fn of_machine() -> usize {
+    static BYTES: LazyLock<u64> = LazyLock::new(|| {
+        let mut system = sysinfo::System::new();
+        system.refresh_memory();
+        let memory = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+        memory.saturating_add(system.total_swap())
+    });
+    usize::try_from(*BYTES).ok().filter(|&bytes| bytes > 0).unwrap_or(NO_LIMIT)
+}
+
+/// An error unless `more` bytes fit under the limit, and in the machine. The system itself may grant more than it has.
 #[inline]
 pub fn check(more: usize) -> Result<(), TensorError> {
-    let limit = LIMIT.load(Relaxed);
+    let limit = LIMIT.load(Relaxed).min(if more < HUGE { NO_LIMIT } else { of_machine() });
     if limit == NO_LIMIT {
         return Ok(());
     }
@@ -38,7 +52,8 @@ pub fn check(more: usize) -> Result<(), TensorError> {
 
 #[cold]
 fn over(wanted: usize, limit: usize) -> TensorError {
-    TensorError(format!("out of memory: {wanted} bytes are needed, and the limit is {limit}"))
+    let whose = if limit == LIMIT.load(Relaxed) { "the limit is" } else { "the machine has" };
+    TensorError(format!("out of memory: {wanted} bytes are needed, and {whose} {limit}"))
 }
 
 /// The part of the ledger that did not come from the global allocator.

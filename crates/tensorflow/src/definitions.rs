@@ -10,9 +10,6 @@ use tfmill_tensor::DType;
 use crate::dialect::DataType;
 use crate::proto::{self, ArgDef, OpDef};
 
-/// No op has more outputs. It bounds what a damaged attribute can make the reader allocate.
-const MAX_OUTPUTS: usize = 1 << 20;
-
 /// An input or output, which may stand for several tensors.
 #[derive(Debug)]
 pub struct Argument {
@@ -154,7 +151,10 @@ impl Definition {
         match find(&argument.count_name) {
             _ if argument.count_name.is_empty() => Ok(vec![one]),
             Some(&Attribute::Int(count, _)) => {
-                ensure!((0..=MAX_OUTPUTS as i64).contains(&count), "an op cannot have {count} outputs");
+                ensure!(
+                    (0..=tfmill_ir::infer::MAX_RESULTS as i64).contains(&count),
+                    "an op cannot have {count} outputs"
+                );
                 Ok(vec![one; count as usize])
             }
             _ => Err(missing(&argument.count_name)),

@@ -109,7 +109,7 @@ impl DataType {
 }
 
 /// The element type behind a reference, or in a quantised tensor.
-pub fn hidden_dtype(ty: &Type) -> Option<DType> {
+fn hidden_dtype(ty: &Type) -> Option<DType> {
     let Type::Opaque(text) = ty else { return None };
     let name = text.strip_suffix('>')?.split_once("!tf_type.")?.1;
     DataType::find(|row| row.2 == name.trim_end_matches("ref"))?.dtype()

@@ -136,12 +136,21 @@ fn add_table_initializers(main: &MainGraph<'_>, module: &mut Module, path: &Path
         name.is_some_and(|name| used.contains(&name)) && input(node, 1).is_some_and(|keys| keys.op != "RestoreV2")
     };
     let fillers: Vec<&NodeDef> = main.nodes.iter().filter(fills_used_table).collect();
+    let mut paths = std::collections::BTreeMap::new();
     for filler in fillers.iter().filter(|filler| filler.op.contains("TextFile")) {
         let name = input(filler, 1)
             .and_then(|file| proto::tensor(&file.attribute("value")?.tensor?).ok()?.item::<Bytes>().ok());
         let name = String::from_utf8_lossy(&name.unwrap_or_default()).into_owned();
-        let beside = name.rsplit(['/', '\\']).next().filter(|name| !name.is_empty());
-        beside.map(|name| import::add_asset(module, tfmill_ir::files::parent(path), name.as_ref())).transpose()?;
+        let Some(beside) = name.rsplit(['/', '\\']).next().filter(|name| !name.is_empty()) else { continue };
+        match paths.insert(beside.to_owned(), name.clone()) {
+            None => import::add_asset(module, tfmill_ir::files::parent(path), beside.as_ref())?,
+            Some(other) if other == name => {}
+            Some(other) => {
+                let message =
+                    format!("the graph reads {other:?} and {name:?}, and only one {beside:?} can lie beside it");
+                return Err(Error::unsupported(message).with_help("export it as a SavedModel, with both as assets"));
+            }
+        }
     }
     match fillers.iter().map(|filler| filler.name.as_str()).collect::<Vec<_>>() {
         targets if targets.is_empty() => Ok(()),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tfmill_ir::ops::Core;
+use tfmill_ir::passes::referenced;
 use tfmill_ir::{
     Attributes, Error, ErrorKind, Function, Generic, Location, Module, Place, Port, Position, Result, Shape, Signature,
     TensorType, Type, bail, files,
@@ -138,7 +139,12 @@ impl Library {
         }
         let text = |name| node.attribute(name).and_then(|value| value.s).filter(|text| !text.is_empty());
         let shared = text("shared_name").filter(|_| !(is_variable && self.variables_are_nodes && function.is_empty()));
-        let name = shared.map_or_else(|| node.name.clone(), |name| String::from_utf8_lossy(&name).into());
+        let shares_node_name = node.attribute("use_node_name_sharing").is_some_and(|value| value.b == Some(true));
+        let name = match shared {
+            Some(name) => String::from_utf8_lossy(&name).into(),
+            None if is_variable || shares_node_name || function.is_empty() => node.name.clone(),
+            None => format!("{}@{function}", node.name),
+        };
         Some(
             text("container")
                 .map_or(name.clone(), |container| format!("{}/{name}", String::from_utf8_lossy(&container))),
@@ -188,11 +194,7 @@ impl Library {
 }
 
 fn callees(function: &Function) -> Vec<String> {
-    let mut names = Vec::new();
-    for op in function.all_ops().into_iter().filter_map(|op| function.generic(op)) {
-        op.attributes.for_each_symbol(&mut |name| names.push(name.to_owned()));
-    }
-    names
+    referenced(function).into_iter().map(String::from).collect()
 }
 
 fn positions(nodes: &[NodeDef]) -> Result<FxHashMap<&str, usize>> {
@@ -338,7 +340,7 @@ pub fn add_asset(module: &mut Module, folder: &Path, path: &Path) -> Result<()> 
         Err(error) if error.kind == ErrorKind::Io && folder.join(path).symlink_metadata().is_err() => return Ok(()),
         other => other?,
     };
-    let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let name = path.to_string_lossy().into_owned();
     module
         .declarations
         .push(Generic::new(dialect::ASSET, Attributes::default().with("filename", name).with("contents", contents)));

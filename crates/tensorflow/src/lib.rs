@@ -48,13 +48,13 @@ pub enum Checkpoint {
     Skipped,
 }
 
-pub const RAISE_GRAPHS: Pass = Pass {
+const RAISE_GRAPHS: Pass = Pass {
     name: "tf-raise-graphs",
     summary: "Turn tf_executor graphs into ordered ops, and their Switch, Merge and frames into regions",
     run: text_module::raise_graphs,
 };
 
-pub const LIFT_SAVED_MODEL: Pass = Pass {
+const LIFT_SAVED_MODEL: Pass = Pass {
     name: "tf-lift-saved-model",
     summary: "Turn tf_saved_model's exported names, global tensors and initializers into signatures and variables",
     run: text_module::lift_saved_model,
@@ -66,13 +66,13 @@ pub const TO_CORE: Pass = Pass {
     run: lower::to_core,
 };
 
-pub const ASSIGN_DEVICES: Pass = Pass {
+const ASSIGN_DEVICES: Pass = Pass {
     name: "tf-assign-devices",
     summary: "Give a function's `tf.device` to its ops that have none",
     run: |module| module.for_each_function(devices::assign),
 };
 
-pub const VALIDATE_TPU: Pass = Pass {
+const VALIDATE_TPU: Pass = Pass {
     name: "tf-validate-tpu",
     summary: "Fail if a TPU computation's inputs, outputs, boundaries or shardings do not fit together",
     run: tpu::validate,

@@ -127,23 +127,29 @@ impl<'a> Checker<'a> {
     }
 
     /// The op that gives a value, inside its island if it has one.
-    fn source(&self, value: ValueId) -> Option<Node<'a>> {
-        let tfmill_ir::Definition::Result(op, at) = self.function.definition(value) else { return None };
-        match self.is_named(op, "tf_executor.island") {
-            true => self.source(*self.function.yielded(*self.function.regions(op).first()?).get(at)?),
-            false => node(self.function, op),
+    fn source(&self, mut value: ValueId) -> Option<Node<'a>> {
+        loop {
+            let tfmill_ir::Definition::Result(op, at) = self.function.definition(value) else { return None };
+            if !self.is_named(op, "tf_executor.island") {
+                return node(self.function, op);
+            }
+            value = *self.function.yielded(*self.function.regions(op).first()?).get(at)?;
         }
     }
 
     fn users(&self, value: ValueId) -> Vec<Node<'a>> {
-        let function = self.function;
-        let through = |each: &tfmill_ir::Use| match function.parent(each.op).and_then(|region| function.owner(region)) {
-            Some(island) if self.is_named(each.op, "tf_executor.yield") => {
-                function.results(island).get(each.operand).map_or(Vec::new(), |&result| self.users(result))
+        let (function, mut users, mut pending) = (self.function, Vec::new(), vec![value]);
+        while let Some(value) = pending.pop() {
+            for each in function.uses(value) {
+                match function.parent(each.op).and_then(|region| function.owner(region)) {
+                    Some(island) if self.is_named(each.op, "tf_executor.yield") => {
+                        pending.extend(function.results(island).get(each.operand));
+                    }
+                    _ => users.extend(node(function, each.op)),
+                }
             }
-            _ => Vec::from_iter(node(function, each.op)),
-        };
-        function.uses(value).iter().flat_map(through).collect()
+        }
+        users
     }
 
     /// An op that hands values to a cluster's replicas or cores, or takes them back.

@@ -11,13 +11,14 @@ use crate::upstream;
 
 const BROADCASTING: &str = "add div equal floor_div floor_mod greater greater_equal less less_equal logical_and logical_or \
     maximum minimum mul not_equal pow squared_difference sub";
+const VARIADIC: &str = "custom if while stablehlo_case stablehlo_composite";
 const MANY: usize = usize::MAX;
 
 /// The operands that builtins take. Those that are not listed take one.
 #[rustfmt::skip]
 const OPERANDS: [(RangeInclusive<usize>, &str); 10] = [
     (0..=0, "call_once hashtable var_handle"),
-    (0..=MANY, "custom if while stablehlo_case stablehlo_composite"),
+    (0..=MANY, VARIADIC),
     (1..=2, "reshape"),
     (1..=MANY, "add_n concatenation pack lstm rnn svdf lsh_projection unidirectional_sequence_lstm unidirectional_sequence_rnn \
         bidirectional_sequence_lstm bidirectional_sequence_rnn embedding_lookup_sparse hashtable_lookup reduce_window"),
@@ -73,7 +74,7 @@ fn meaning(op: &Checked<'_>, options: &Attributes) -> Result<()> {
         "assign_variable" | "call_once" | "hashtable_import" => 0..=0,
         "topk_v2" | "unique" | "non_max_suppression_v4" => 2..=2,
         "non_max_suppression_v5" => 3..=3,
-        name if is_among(name, OPERANDS[1].1)
+        name if is_among(name, VARIADIC)
             || name.contains("lstm")
             || name.contains("rnn")
             || name == "hashtable_lookup" =>

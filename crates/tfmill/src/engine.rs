@@ -1,40 +1,35 @@
 //! What runs a model: its state, and the programs that are compiled for it.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
+use once_cell::sync::OnceCell;
 use tfmill_autodiff::{Source, Weights, differentiate};
-use tfmill_eval::{Interpreter, State};
+use tfmill_eval::State;
 use tfmill_ir::ops::Core;
-use tfmill_ir::passes::{APPLY_DECLARED_SHAPES, INLINE};
+use tfmill_ir::passes::APPLY_DECLARED_SHAPES;
 use tfmill_ir::{Builder, Function, Module, Result, Shape, Type};
 use tfmill_runtime::{Executor, Program};
 
-use crate::{CallOptions, Tensor, pipeline};
+use crate::{Tensor, pipeline};
 
-pub(crate) fn once<T>(cell: &OnceLock<Result<T>>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
-    cell.get_or_init(make).as_ref().map_err(Clone::clone)
-}
-
+/// Each part is made on first need. A failure is not kept, as there may be more memory or time at the next call.
 pub(crate) struct Engine {
     /// In `core`, without calls, and with nothing frozen.
     pub module: Module,
-    state: Arc<State>,
-    /// The state as the initializers left it.
-    start: OnceLock<Result<State>>,
+    /// The state now, and as the initializers left it.
+    states: OnceCell<(Arc<State>, State)>,
     executor: Executor,
     ignores_declared_shapes: bool,
-    timeout: Option<Duration>,
     build: RwLock<Arc<Build>>,
 }
 
 /// Programs in which each variable is a constant, unless a signature writes it or the caller has.
 pub(crate) struct Build {
     assigned: BTreeSet<String>,
-    frozen: OnceLock<Result<Module>>,
+    frozen: OnceCell<Module>,
     /// For each signature, compiled when it is first called.
-    programs: Vec<OnceLock<Result<Program>>>,
+    programs: Vec<OnceCell<Program>>,
     backward: Mutex<HashMap<Question, Arc<Backward>>>,
 }
 
@@ -54,8 +49,8 @@ pub(crate) struct Backward {
 
 impl Build {
     fn new(module: &Module, assigned: BTreeSet<String>) -> Arc<Build> {
-        let programs = module.signatures.iter().map(|_| OnceLock::new()).collect();
-        Arc::new(Build { assigned, frozen: OnceLock::new(), programs, backward: Mutex::default() })
+        let programs = module.signatures.iter().map(|_| OnceCell::new()).collect();
+        Arc::new(Build { assigned, frozen: OnceCell::new(), programs, backward: Mutex::default() })
     }
 }
 
@@ -68,20 +63,12 @@ fn frozen_but<'a>(mut module: Module, names: impl IntoIterator<Item = &'a String
 }
 
 impl Engine {
-    pub fn new(
-        source: &Module,
-        executor: &Executor,
-        ignores_declared_shapes: bool,
-        timeout: Option<Duration>,
-    ) -> Result<Engine> {
-        let all = pipeline::pruned(source, &Vec::from_iter(0..source.signatures.len()))?;
-        let module = pipeline::run(all, &[pipeline::LOWER, &[INLINE]].concat())?;
+    pub fn new(source: &Module, executor: &Executor, ignores_declared_shapes: bool) -> Result<Engine> {
+        let module = pipeline::flattened(pipeline::pruned(source, &Vec::from_iter(0..source.signatures.len()))?)?;
         Ok(Engine {
-            state: Arc::new(State::new(&module)),
-            start: OnceLock::new(),
+            states: OnceCell::new(),
             executor: executor.clone(),
             ignores_declared_shapes,
-            timeout,
             build: Build::new(&module, BTreeSet::new()).into(),
             module,
         })
@@ -90,11 +77,12 @@ impl Engine {
     /// The state, once the initializers have run.
     pub fn state(&self) -> Result<&Arc<State>> {
         let initialize = || {
-            let (options, mut interpreter) = (CallOptions::default(), Interpreter::new(&self.module, &self.state));
-            interpreter.interrupt = options.interrupt(self.timeout);
-            interpreter.initialize().map(|()| self.state.snapshot())
+            self.executor.initial_state(&self.module).map(|state| {
+                let start = state.snapshot();
+                (Arc::new(state), start)
+            })
         };
-        once(&self.start, initialize).map(|_| &self.state)
+        Ok(&self.states.get_or_try_init(initialize)?.0)
     }
 
     pub fn build(&self) -> Arc<Build> {
@@ -102,7 +90,7 @@ impl Engine {
     }
 
     fn frozen<'a>(&self, build: &'a Build) -> Result<&'a Module> {
-        once(&build.frozen, || frozen_but(self.module.clone(), &build.assigned))
+        build.frozen.get_or_try_init(|| frozen_but(self.module.clone(), &build.assigned))
     }
 
     fn compile(&self, module: Module) -> Result<Program> {
@@ -113,9 +101,8 @@ impl Engine {
 
     pub fn program<'a>(&self, build: &'a Build, at: usize) -> Result<&'a Program> {
         let passes = if self.ignores_declared_shapes { pipeline::FOR_ANY_SHAPES } else { pipeline::FOR_RUNNING };
-        once(&build.programs[at], || {
-            self.compile(pipeline::run(pipeline::pruned(self.frozen(build)?, &[at])?, passes)?)
-        })
+        build.programs[at]
+            .get_or_try_init(|| self.compile(pipeline::run(pipeline::pruned(self.frozen(build)?, &[at])?, passes)?))
     }
 
     /// Takes the inputs of the call, and then the gradient of each output that is asked about.
@@ -150,14 +137,14 @@ impl Engine {
 
     /// If calls or the caller have changed the state: a module that starts with it.
     pub fn changed(&self) -> Result<Option<Module>> {
-        if !matches!(self.start.get(), Some(Ok(start)) if self.state.differs_from(start)) {
+        let Some((state, _)) = self.states.get().filter(|(state, start)| state.differs_from(start)) else {
             return Ok(None);
-        }
+        };
         let (mut module, mut filling) = (self.module.clone(), Function::default());
-        module.variables.extend(self.state.variables()?);
+        module.variables.extend(state.variables()?);
         let body = filling.body();
         let mut b = Builder::at_end(&mut filling, body);
-        let tables = self.state.tables()?;
+        let tables = state.tables()?;
         for (name, [keys, values]) in &tables {
             let table = b.build(Core::Table { name: name.clone(), key: keys.dtype(), value: values.dtype() }, &[])?;
             let operands = [table, b.add_constant(keys.clone()), b.add_constant(values.clone())];

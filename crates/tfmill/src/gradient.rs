@@ -98,7 +98,7 @@ impl Model {
         let outputs = names.iter().zip(function.yielded(function.body())).filter_map(port).collect();
         let function = module.add_function(name, function);
         module.signatures.push(Signature { name: name.into(), function, inputs, outputs });
-        Ok(Model::new(self.format, module, self.executor.clone(), self.ignores_declared_shapes, self.timeout))
+        Ok(Model::new(self.format, module, self.executor.clone(), self.ignores_declared_shapes))
     }
 
     fn source_named(&self, signature: &crate::Signature, name: &str) -> Result<Source> {

@@ -10,6 +10,7 @@ use crate::split::MANIFEST;
 
 const FORMATS: &str = "tfmill reads SavedModel folders, and .pb, .pbtxt, .tflite and .mlir files";
 const EXPORT: &str = "load it in Keras, and call `model.export(folder)`";
+const NOT_ONNX: &str = "use the TensorFlow model that it was made from, or convert it to a SavedModel";
 const UNPACK: &str = "unpack it, and name the model inside";
 
 /// The format, and the file or folder to read.
@@ -28,13 +29,11 @@ pub fn identify(path: &Path) -> Result<(Format, &Path)> {
         }
         _ if has(0, b"PK\x03\x04") => return refusal("a zip archive", UNPACK),
         _ if has(0, b"\x1f\x8b") || has(257, b"ustar") => return refusal("a tar or gzip archive", UNPACK),
-        "h5" | "hdf5" => return refusal("a Keras file, which holds no graph", EXPORT),
-        "onnx" => {
-            return refusal(
-                "an ONNX file",
-                "use the TensorFlow model that it was made from, or convert it to a SavedModel",
-            );
+        _ if has(0, b"\xfd7zXZ") || has(0, b"BZh") || has(0, b"\x28\xb5\x2f\xfd") => {
+            return refusal("an xz, bzip2 or zstd archive", UNPACK);
         }
+        "h5" | "hdf5" => return refusal("a Keras file, which holds no graph", EXPORT),
+        "onnx" => return refusal("an ONNX file", NOT_ONNX),
         "pb" | "pbtxt" if path.file_stem().is_some_and(|stem| stem == "saved_model") => {
             return Ok((Format::SavedModel, parent(path)));
         }
@@ -47,30 +46,36 @@ pub fn identify(path: &Path) -> Result<(Format, &Path)> {
     Ok((format, path))
 }
 
-fn is_saved_model(folder: &Path) -> bool {
+/// Whether a folder has the graph of a SavedModel.
+pub fn is_saved_model(folder: &Path) -> bool {
     ["saved_model.pb", "saved_model.pbtxt"].iter().any(|name| folder.join(name).symlink_metadata().is_ok())
 }
 
 fn folder(path: &Path) -> Result<Format> {
     if is_saved_model(path) {
         return Ok(Format::SavedModel);
-    } else if path.join(MANIFEST).exists() {
+    } else if crate::split::has_manifest(path) {
         return Ok(Format::Split);
     }
     let entries = Vec::from_iter(
         path.read_dir().map_err(|cause| Error::io("read", path, cause))?.flatten().map(|entry| entry.path()),
     );
     let version = |entry: &Path| entry.file_name()?.to_str()?.parse::<u64>().ok();
-    let is_model =
-        |entry: &&std::path::PathBuf| is_saved_model(entry) || ["pb", "tflite"].contains(&extension(entry).as_str());
+    let is_model = |entry: &&std::path::PathBuf| {
+        let is_side_file = entry.ends_with("fingerprint.pb") || entry.ends_with("keras_metadata.pb");
+        is_saved_model(entry)
+            || entry.join("model.tflite").exists()
+            || ["pb", "tflite"].contains(&extension(entry).as_str()) && !is_side_file
+    };
+    let holds = |endings: &[&str]| entries.iter().any(|entry| endings.contains(&extension(entry).as_str()));
     let (what, help) = match entries.iter().filter(is_model).max_by_key(|&entry| (version(entry), entry)) {
         Some(latest) if version(latest).is_some() => {
-            ("holds numbered versions of a model", format!("name one, such as {}", latest.display()))
+            let model = if is_saved_model(latest) { latest.clone() } else { latest.join("model.tflite") };
+            ("holds numbered versions of a model", format!("name one, such as {}", model.display()))
         }
         Some(inner) => ("holds no saved_model.pb", format!("did you mean {}?", inner.display())),
-        None if entries.iter().any(|entry| ["h5", "keras"].contains(&extension(entry).as_str())) => {
-            ("holds a Keras file, and no graph", EXPORT.into())
-        }
+        None if holds(&["h5", "keras"]) => ("holds a Keras file, and no graph", EXPORT.into()),
+        None if holds(&["onnx"]) => ("holds an ONNX file", NOT_ONNX.into()),
         None => ("holds no saved_model.pb", "name the folder that tf.saved_model.save or Model.export wrote".into()),
     };
     Err(Error::invalid(format!("{} is not a SavedModel: it {what}", path.display())).with_help(help))

@@ -1,16 +1,19 @@
 //! Loads, runs and converts TensorFlow and TensorFlow Lite models, without TensorFlow.
 //!
 //! ```
-//! use tfmill::{ConvertOptions, DType, Model, Tensor, Tensors};
-//!
-//! # std::env::set_current_dir("../..")?;
 //! # let folder = tempfile::tempdir()?;
-//! # let output = folder.path().join("digits.tflite");
-//! let model = Model::load("examples/digits/model")?;
-//! let inputs = Tensors::from([("image".into(), Tensor::zeros(DType::F32, &[1, 8, 8, 1])?)]);
-//! assert_eq!(model.run(&inputs)?["probabilities"].shape(), [1, 10]);
+//! # std::os::unix::fs::symlink(std::fs::canonicalize("../../examples")?, folder.path().join("examples"))?;
+//! # std::env::set_current_dir(&folder)?;
+//! use tfmill::{ConvertOptions, Model, Tensor, Tensors};
 //!
-//! let conversion = model.convert(output, &ConvertOptions::default())?;
+//! let model = Model::load("examples/digits/model")?;
+//! println!("{} parameters", model.inspect(&Default::default())?.parameters);
+//!
+//! let inputs = Tensors::from([("image".into(), Tensor::new(&[1, 8, 8, 1], vec![0f32; 64])?)]);
+//! let outputs = model.run(&inputs)?;
+//! let probabilities: &[f32] = outputs["probabilities"].values()?;
+//!
+//! let conversion = model.convert("digits.tflite", &ConvertOptions::default())?;
 //! assert!(conversion.verification.is_some_and(|verification| verification.is_complete()));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```

@@ -62,13 +62,14 @@ pub struct LoadOptions {
     pub ignore_declared_shapes: bool,
     /// Reads the model's files into memory instead of mapping them, so that they may change while it is loaded.
     pub copy_files: bool,
-    /// The longest that each call may take, and the model's initializers too. A call's own deadline may be earlier.
+    /// The longest that each call may take, be it yours, an initializer's, or one that converting, comparing or a tape
+    /// makes. A call's own deadline may be earlier.
     pub timeout: Option<std::time::Duration>,
 }
 
 impl LoadOptions {
     pub(crate) fn executor(&self) -> Result<tfmill_runtime::Executor> {
-        Ok(tfmill_runtime::Executor::new(self.threads)?.with_compile(self.compile))
+        Ok(tfmill_runtime::Executor::new(self.threads)?.with_compile(self.compile).with_timeout(self.timeout))
     }
 }
 
@@ -78,12 +79,12 @@ pub(crate) fn read(path: &Path, options: &LoadOptions) -> Result<(Format, Module
 
 pub(crate) fn read_with(path: &Path, options: &LoadOptions, checkpoint: Checkpoint) -> Result<(Format, Module)> {
     let (format, path) = identify(path)?;
-    let graph_options = [&options.tags, &options.input_names, &options.output_names];
-    let takes = [format == Format::SavedModel, matches!(format, Format::SavedModel | Format::GraphDef)];
-    for (flag, (given, is_taken)) in ["--tags", "--input-names", "--output-names"]
-        .iter()
-        .zip(graph_options.iter().zip([takes[0], takes[1], takes[1]]))
-    {
+    let is_graph = matches!(format, Format::SavedModel | Format::GraphDef);
+    for (flag, given, is_taken) in [
+        ("--tags", &options.tags, format == Format::SavedModel),
+        ("--input-names", &options.input_names, is_graph),
+        ("--output-names", &options.output_names, is_graph),
+    ] {
         if !given.is_empty() && !is_taken {
             let message = format!("{flag} does not apply to {}, which is {format}", path.display());
             return Err(Error::argument(message).with_help("leave it out"));
@@ -102,7 +103,22 @@ pub(crate) fn read_with(path: &Path, options: &LoadOptions, checkpoint: Checkpoi
         Format::Mlir => read_mlir_model(path)?,
         Format::Split => crate::split::read(path)?,
     };
+    refuse_repeated_names(&module).map_err(|error| error.context(path.display()))?;
     Ok((format, module))
+}
+
+/// Callers know signatures, inputs and outputs only by name.
+fn refuse_repeated_names(module: &Module) -> Result<()> {
+    fn check<'a>(mut names: impl Iterator<Item = &'a String>, what: &str) -> Result<()> {
+        let mut seen = rustc_hash::FxHashSet::default();
+        let repeated = |name| Err(Error::invalid(format!("two {what} are named {name:?}")).with_help("rename one"));
+        names.find(|&name| !seen.insert(name)).map_or(Ok(()), repeated)
+    }
+    check(module.signatures.iter().map(|signature| &signature.name), "signatures")?;
+    module.signatures.iter().try_for_each(|signature| {
+        check(signature.inputs.iter().map(|port| &port.name), "inputs")?;
+        check(signature.outputs.iter().map(|port| &port.name), "outputs")
+    })
 }
 
 pub(crate) fn read_tflite(path: &Path) -> Result<Module> {
@@ -112,6 +128,7 @@ pub(crate) fn read_tflite(path: &Path) -> Result<Module> {
 /// Reads a text file: UTF-8, or UTF-16 with a byte order mark.
 pub fn read_text(path: &Path) -> Result<String> {
     let bytes = std::fs::read(path).map_err(|cause| Error::io("read", path, cause))?;
+    files::refuse_pointer(&bytes, path)?;
     Ok(files::text(&bytes, path)?.into_owned())
 }
 

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Instant;
 
+use once_cell::sync::OnceCell;
 use tfmill_eval::Interrupt;
 use tfmill_ir::Module;
 use tfmill_runtime::Executor;
 
-use crate::engine::{Engine, once};
+use crate::engine::Engine;
 use crate::{
     Cancel, Counts, Format, LoadOptions, Profile, Result, Signature, Tensor, TensorView, inputs, load, signature,
 };
@@ -48,9 +49,8 @@ pub struct CallOptions {
 }
 
 impl CallOptions {
-    pub(crate) fn interrupt(&self, timeout: Option<Duration>) -> Interrupt<'_> {
-        let latest = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        Interrupt { cancel: self.cancel.as_ref(), deadline: self.deadline.into_iter().chain(latest).min() }
+    pub(crate) fn interrupt(&self) -> Interrupt<'_> {
+        Interrupt { cancel: self.cancel.as_ref(), deadline: self.deadline }
     }
 }
 
@@ -64,9 +64,8 @@ pub struct Model {
     signatures: Vec<Signature>,
     pub(crate) executor: Executor,
     pub(crate) ignores_declared_shapes: bool,
-    pub(crate) timeout: Option<Duration>,
     /// Made on first need.
-    pub(crate) engine: OnceLock<tfmill_ir::Result<Arc<Engine>>>,
+    pub(crate) engine: OnceCell<Arc<Engine>>,
 }
 
 impl Model {
@@ -80,18 +79,12 @@ impl Model {
         let executor = options.executor()?;
         let read = || load::read(path.as_ref(), options);
         let (format, source) = if options.copy_files { tfmill_tensor::copying_files(read) } else { read() }?;
-        Ok(Model::new(format, source, executor, options.ignore_declared_shapes, options.timeout))
+        Ok(Model::new(format, source, executor, options.ignore_declared_shapes))
     }
 
-    pub(crate) fn new(
-        format: Format,
-        source: Module,
-        executor: Executor,
-        ignores_declared_shapes: bool,
-        timeout: Option<Duration>,
-    ) -> Model {
+    pub(crate) fn new(format: Format, source: Module, executor: Executor, ignores_declared_shapes: bool) -> Model {
         let signatures = source.signatures.iter().map(Signature::of).collect();
-        Model { format, source, signatures, executor, ignores_declared_shapes, timeout, engine: OnceLock::new() }
+        Model { format, source, signatures, executor, ignores_declared_shapes, engine: OnceCell::new() }
     }
 
     /// How the model was stored.
@@ -122,9 +115,8 @@ impl Model {
     /// [`Model::call`] that can be cancelled, or has a deadline.
     pub fn call_with(&self, signature: Option<&str>, inputs: &Tensors, options: &CallOptions) -> Result<Tensors> {
         let (at, engine) = (self.position(signature)?, self.engine()?);
-        let results = engine
-            .program(&engine.build(), at)?
-            .call_until(&self.arguments(at, inputs)?, &options.interrupt(self.timeout))?;
+        let results =
+            engine.program(&engine.build(), at)?.call_until(&self.arguments(at, inputs)?, &options.interrupt())?;
         Ok(self.named(at, results))
     }
 
@@ -151,7 +143,7 @@ impl Model {
         let program = engine.program(&build, at)?;
         let call = |tensors: Vec<Tensor>| -> Result<Vec<Tensor>> {
             let inputs = inputs.iter().map(|input| input.0.to_owned()).zip(tensors).collect();
-            Ok(program.call_until(&self.arguments(at, &inputs)?, &options.interrupt(self.timeout))?)
+            Ok(program.call_until(&self.arguments(at, &inputs)?, &options.interrupt())?)
         };
         let results = match program.keeps_inputs() {
             true => call(views.map(TensorView::to_tensor).collect::<Result<_, _>>()?),
@@ -198,9 +190,8 @@ impl Model {
     }
 
     pub(crate) fn engine(&self) -> tfmill_ir::Result<&Arc<Engine>> {
-        once(&self.engine, || {
-            Engine::new(&self.source, &self.executor, self.ignores_declared_shapes, self.timeout).map(Arc::new)
-        })
+        self.engine
+            .get_or_try_init(|| Engine::new(&self.source, &self.executor, self.ignores_declared_shapes).map(Arc::new))
     }
 
     pub(crate) fn arguments(&self, at: usize, inputs: &Tensors) -> tfmill_ir::Result<Vec<Tensor>> {

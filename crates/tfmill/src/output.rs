@@ -45,7 +45,7 @@ impl Draft {
         let create = |path: &Path| File::options().read(true).write(true).create_new(true).open(path);
         let make = || tempfile::Builder::new().prefix(".tfmill-").make_in(folder, create);
         let file = registered(|drafts| make().inspect(|file| drafts.push(file.path().into()))).map_err(|cause| {
-            Error::io("write", path, cause.kind())
+            Error::io("write", path, cause)
                 .with_help(format!("check that {} is a folder that you may write to", folder.display()))
         })?;
         if let Some(existing) = existing {
@@ -108,6 +108,7 @@ impl FolderDraft {
                 }
             }
         }
+        parent(&destination).metadata().map_err(|cause| Error::io("write", path, cause))?;
         let make = || tempfile::Builder::new().prefix(".tfmill-").tempdir_in(parent(&destination));
         let scratch =
             registered(|drafts| make().inspect(|scratch| drafts.push(scratch.path().into()))).map_err(failure)?;

@@ -85,6 +85,11 @@ pub fn run(mut module: Module, passes: &[Pass]) -> Result<Module> {
     Ok(module)
 }
 
+/// In `core`, and without calls.
+pub fn flattened(module: Module) -> Result<Module> {
+    run(module, &[LOWER, &[INLINE]].concat())
+}
+
 /// The module with only those signatures, and what they reach.
 pub fn pruned(module: &Module, keep: &[usize]) -> Result<Module> {
     let mut module = module.clone();

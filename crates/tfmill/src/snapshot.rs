@@ -121,7 +121,7 @@ impl Model {
         let name: String = module.attributes.get(FORMAT)?;
         module.attributes.0.remove(FORMAT);
         let format = Format::ALL.into_iter().find(|format| format.to_string() == name).ok_or_else(damaged)?;
-        let model = Model::new(format, module, options.executor()?, options.ignore_declared_shapes, options.timeout);
+        let model = Model::new(format, module, options.executor()?, options.ignore_declared_shapes);
         for Generic { attributes, .. } in streams {
             let (state, name) = (model.engine()?.state()?, attributes.get::<String>("name")?);
             let position = attributes.get::<i64>("position")? as u64;

@@ -99,6 +99,13 @@ pub(crate) fn is_part(name: &str) -> bool {
     [MANIFEST, HOST].contains(&name) || number.is_ok_and(|number| device_file(number) == name)
 }
 
+/// Other tools have a `manifest.json` too.
+pub(crate) fn has_manifest(folder: &Path) -> bool {
+    let is_ours = |bytes: crate::Bytes| text(&bytes, folder).is_ok_and(|text| text.contains("tfmill_split_version"));
+    // What cannot be read is left to the reader, which says why.
+    folder.join(MANIFEST).exists() && open_within(folder, MANIFEST).map_or(true, is_ours)
+}
+
 /// Divides a legalised module, and gives the size of all files.
 pub(crate) fn write(module: &Module, folder: &FolderDraft) -> Result<(u64, Placement)> {
     let split = tfmill_stablehlo::split(module)?;

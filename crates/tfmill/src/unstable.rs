@@ -3,13 +3,14 @@
 //! Unlike the rest of this crate, this module may change in any release.
 
 pub use tfmill_ir as ir;
-use tfmill_ir::{Module, Pass};
-pub use tfmill_tensor::memory::mapped as mapped_memory;
+use tfmill_ir::Pass;
+pub use tfmill_tensor::memory::{mapped as mapped_memory, of_machine as machine_memory};
 
+pub use crate::identify::{identify, is_saved_model};
 pub use crate::inspect::op_counts;
 pub use crate::load::{find_signatures, parse_mlir, read_text};
 pub use crate::output::{Draft, discard_drafts};
-use crate::{ConvertOptions, Model, Stage, Target, pipeline};
+use crate::{ConvertOptions, Stage, Target, pipeline};
 
 /// Every pass, for looking one up by name.
 pub fn passes() -> Vec<Pass> {
@@ -36,7 +37,8 @@ pub fn pipelines() -> Vec<(&'static str, Vec<Pass>)> {
     ]
 }
 
-/// A model as it was read.
-pub fn module(model: &Model) -> &Module {
-    &model.source
+/// A name from a model or a user, with nothing in it that a terminal would obey or that would start a line.
+pub fn one_line(text: &str) -> String {
+    let is_unsafe = |each: char| each.is_control() || matches!(each, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().map(|each| if is_unsafe(each) { each.escape_default().to_string() } else { each.into() }).collect()
 }

@@ -35,7 +35,7 @@ impl Model {
         let variables = &self.engine()?.module.variables;
         let help = || match variables.len() {
             ..=MOST_LISTED => format!("its variables are: {}", listed(variables.keys())),
-            count => format!("`tfmill inspect` lists all {count}, such as {}", listed(variables.keys().take(3))),
+            count => format!("`tfmill inspect --all` lists all {count}, such as {}", listed(variables.keys().take(3))),
         };
         let unknown = || Error::argument(format!("the model has no variable {name:?}")).with_help(help());
         variables.get(name).map(|variable| Port::new(name, &variable.ty)).ok_or_else(unknown)
@@ -43,7 +43,7 @@ impl Model {
 
     /// The model as it was read or, once its state has changed, in `core` with that state.
     pub(crate) fn present(&self) -> tfmill_ir::Result<Cow<'_, Module>> {
-        let engine = self.engine.get().and_then(|engine| engine.as_ref().ok());
+        let engine = self.engine.get();
         Ok(engine.map(|engine| engine.changed()).transpose()?.flatten().map_or(Cow::Borrowed(&self.source), Cow::Owned))
     }
 }

@@ -52,4 +52,17 @@ fn a_call_past_the_limit_fails_and_the_next_one_works() {
         }
         assert_eq!(run(small).unwrap(), expected);
     }
+
+    // Weights are packed at the first call, which may be the one that lacks memory.
+    let inputs = Tensors::from([("image".into(), Tensor::new(&[1, 8, 8, 1], vec![0f32; 64]).unwrap())]);
+    for limit in [100, 20_000] {
+        let model = Model::load(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/digits/model")).unwrap();
+        model.prepare(None).unwrap();
+        set_max_memory(Some(limit));
+        assert_eq!(model.run(&inputs).unwrap_err().kind(), ErrorKind::Execution);
+        set_max_memory(None);
+        assert_eq!(model.run(&inputs).unwrap()["probabilities"].shape(), [1, 10]);
+    }
+    let too_large = tfmill_tensor::try_with_capacity::<u8>(1 << 44).unwrap_err();
+    assert!(too_large.to_string().contains("the machine has"), "{too_large}");
 }

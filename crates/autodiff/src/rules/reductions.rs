@@ -18,7 +18,7 @@ pub fn gradient<'g>(site: &Site<'_, 'g>, at: usize) -> Result<Term<'g>> {
             let length = row_sum(x.square()).sqrt();
             (g - (y * row_sum(g * y)).when(length.greater(1e-6), 0)) / length.max(1e-6)
         }
-        Core::Reduce { kind, keep_dims } => reduce(site, kind, keep_dims),
+        Core::Reduce { kind, keep_dims } => reduce(site, kind, keep_dims)?,
         Core::Scan { combine, exclusive, reverse } => scan(site, combine, exclusive, reverse),
         Core::Segment { combine } => {
             let (ids, count) = (site.x[1].cast(I32), site.x[2].cast(I32).reshape(&[]));
@@ -60,7 +60,7 @@ fn shared<'g>(
     })
 }
 
-fn reduce<'g>(site: &Site<'_, 'g>, kind: Reduction, keep_dims: bool) -> Term<'g> {
+fn reduce<'g>(site: &Site<'_, 'g>, kind: Reduction, keep_dims: bool) -> Result<Term<'g>> {
     let (x, axes) = (site.x[0], site.x[1]);
     let kept = |x: Term<'g>, kind| x.apply(Core::Reduce { kind, keep_dims: true }, &[axes]);
     let mask = axes.integers().zip(x.shape().rank()).and_then(|(axes, rank)| axis_mask(&axes, rank).ok());
@@ -72,13 +72,13 @@ fn reduce<'g>(site: &Site<'_, 'g>, kind: Reduction, keep_dims: bool) -> Term<'g>
     };
     let (g, y) = (spread(site.first()), spread(site.y[0]));
     let combine = match kind {
-        Reduction::Sum => return g.broadcast_to(x.extents()),
+        Reduction::Sum => return Ok(g.broadcast_to(x.extents())),
         Reduction::Mean => {
             let count = match &named {
                 Some(axes) => x.graph.product(&axes.iter().map(|&axis| x.size(axis)).collect::<Vec<_>>()),
                 None => element_count(x) / element_count(y).max(1),
             };
-            return (g / count.cast(g.dtype())).broadcast_to(x.extents());
+            return Ok((g / count.cast(g.dtype())).broadcast_to(x.extents()));
         }
         Reduction::Product => Combine::Mul,
         Reduction::Max | Reduction::Min => Combine::Max,
@@ -86,7 +86,7 @@ fn reduce<'g>(site: &Site<'_, 'g>, kind: Reduction, keep_dims: bool) -> Term<'g>
     let group = |of: &dyn Fn(Term<'g>) -> Term<'g>, combine| {
         Ok(kept(of(x), if combine == Combine::Mul { Reduction::Product } else { Reduction::Sum }))
     };
-    shared(combine, x, y, g, group).unwrap_or(g)
+    shared(combine, x, y, g, group)
 }
 
 fn scatter<'g>(site: &Site<'_, 'g>, combine: Combine, at: usize) -> Result<Term<'g>> {

@@ -51,6 +51,7 @@ pub fn execute(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let [call] = &inputs.calls(&model, signature.as_slice(), 1)?[..] else {
         return Err(usage("bench times one call: give each input once"));
     };
+    let trace = trace.as_deref().map(Draft::new).transpose()?;
     let timed = || -> Result<f64> {
         let start = Instant::now();
         model.call(signature.as_deref(), &call.inputs)?;
@@ -74,8 +75,7 @@ pub fn execute(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let profiles: Vec<Profile> =
         (0..profiled).map(|_| model.profile(signature.as_deref(), &call.inputs)).collect::<Result<_, _>>()?;
     let fastest = profiles.iter().min_by_key(|profile| profile.time);
-    if let Some((path, profile)) = trace.as_ref().zip(fastest) {
-        let draft = Draft::new(path)?;
+    if let Some((draft, profile)) = trace.zip(fastest) {
         draft.fill_with_text(chrome_trace(profile))?;
         draft.keep()?;
     }

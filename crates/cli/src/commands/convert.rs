@@ -211,8 +211,25 @@ pub fn convert(
         (Some(Format::Stablehlo), _) => Target::StableHlo,
         (Some(Format::Mlir), _) | (None, "mlir") => Target::Mlir,
         (Some(Format::CArray), _) | (None, "cc" | "cpp") => Target::CArray,
+        (None, other @ ("c" | "graphdef" | "h" | "h5" | "index" | "keras" | "onnx" | "pb" | "pbtxt")) => {
+            return Err(usage(format!(
+                "tfmill writes no .{other} file: end --output in .tflite, .mlir or .cc, or give --to"
+            )));
+        }
         _ => Target::TfLite,
     };
+    let folder = |path: &Path| path.canonicalize().ok();
+    if folder(output).is_some_and(|file| {
+        ["variables", "assets"]
+            .iter()
+            .filter_map(|part| folder(&source.model.join(part)))
+            .any(|part| file.starts_with(part))
+    }) {
+        return Err(usage(format!("{output:?} is a file of the model: give --output another name")));
+    }
+    if arguments.quantizing.report.as_ref() == Some(output) {
+        return Err(usage("--report and --output name the same file"));
+    }
     options.micro = arguments.target == Device::Micro;
     (options.input_shapes, options.stage) = (arguments.shapes.by_name()?, arguments.stage.into());
     let loaded;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use tfmill::{Call, Format, InspectOptions, Inspection, Model};
+use tfmill::{Call, Format, InspectOptions, Inspection, Model, Signature};
 
 use crate::arguments::{Inputs, Selection};
 use crate::terminal::{counted, plain, size};
@@ -49,8 +49,8 @@ pub fn execute(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let calls = if takes_all { shared } else { inputs.calls(&first, signature.as_slice(), 1)? };
     let mut are_same = true;
     for call in &calls {
-        let (name, comparison) =
-            (&first.signature(call.signature.as_deref())?.name, first.compare(&second, call, *tolerance)?);
+        let Signature { name, outputs, .. } = first.signature(call.signature.as_deref())?;
+        let comparison = first.compare(&second, call, *tolerance)?;
         let origin = if call.inputs.is_empty() { "generated" } else { "given" };
         writeln!(out, "\n{}, on {origin} inputs of shapes {:?}", plain(name), comparison.input_shapes)?;
         for output in &comparison.outputs {
@@ -66,6 +66,10 @@ pub fn execute(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
                 }
             }
             are_same &= output.is_same;
+        }
+        for lost in outputs.iter().filter(|port| comparison.outputs.iter().all(|output| output.name != port.name)) {
+            writeln!(out, "  MISSING {}: the second model does not have it", plain(&lost.name))?;
+            are_same = false;
         }
         comparison
             .first_difference

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use tfmill::unstable::ir::{self, Module, Pass, PassManager, text};
-use tfmill::unstable::{Draft, find_signatures, op_counts, parse_mlir, passes, pipelines, read_text};
+use tfmill::unstable::{Draft, find_signatures, identify, op_counts, parse_mlir, passes, pipelines, read_text};
 
 use crate::diagnostics;
 use crate::terminal::{counted, plain, tell};
@@ -81,7 +81,14 @@ fn pipeline(text: &str) -> Result<Pipeline, String> {
 pub fn execute(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let Some(path) = &arguments.file else { return list(out) };
     let source = if path == Path::new("-") {
-        io::read_to_string(io::stdin()).context("cannot read standard input")?
+        let mut bytes = Vec::new();
+        io::Read::read_to_end(&mut io::stdin(), &mut bytes).context("cannot read standard input")?;
+        tfmill::unstable::ir::files::text(&bytes, Path::new("standard input"))?.into_owned()
+    } else if let Some((format, _)) = identify(path).ok().filter(|found| found.0 != tfmill::Format::Mlir) {
+        anyhow::bail!(
+            "{} is {format}, and opt takes MLIR text\n  help: write that with `tfmill convert -o model.mlir`",
+            path.display()
+        )
     } else {
         read_text(path)?
     };

@@ -34,6 +34,11 @@ pub fn execute(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     if let Some(other) = outputs.iter().find(|path| !["npz", "npy"].contains(&extension(path).as_str())) {
         return Err(usage(format!("--output {other:?} must end in .npz or .npy")));
     }
+    if let Some(at) = (1..outputs.len()).find(|&at| outputs[..at].contains(&outputs[at])) {
+        return Err(usage(format!("--output {:?} is given twice: give each call its own file", outputs[at])));
+    }
+    // A file that cannot be written shows before any work.
+    outputs.iter().try_for_each(|path| Draft::new(path).map(drop))?;
     let model = selection.load(&source.model, Some(runtime))?;
     let calls = inputs.calls(&model, signatures, outputs.len().max(1))?;
     if !outputs.is_empty() && outputs.len() != calls.len() {

@@ -9,6 +9,7 @@ use tfmill::{Finding, Inspection, Signature};
 
 use crate::terminal::{counted, plain, size};
 
+const WIDEST_COLUMN: usize = 80;
 /// The rows of a list, unless all are asked for.
 const SHOWN: usize = 12;
 
@@ -56,7 +57,8 @@ pub fn print(found: &Inspection, all: bool, out: &mut dyn Write) -> Result<()> {
         Ok(())
     };
     for Signature { name, inputs, outputs, .. } in &found.signatures {
-        let width = inputs.iter().chain(outputs).map(|port| port.name.chars().count()).max().unwrap_or(0);
+        let width =
+            inputs.iter().chain(outputs).map(|port| port.name.chars().count()).max().unwrap_or(0).min(WIDEST_COLUMN);
         let sides = [("input ", inputs), ("output", outputs)].into_iter();
         let ports = sides
             .flat_map(|(side, ports)| ports.iter().map(move |port| format!("{side}  {:width$}  {port}", port.name)));
@@ -125,7 +127,7 @@ pub fn print(found: &Inspection, all: bool, out: &mut dyn Write) -> Result<()> {
 
 pub fn print_nodes(found: &Inspection, selector: &str, out: &mut dyn Write) -> Result<()> {
     ensure!(!found.nodes.is_empty(), "the selector `{selector}` matches no op\n  help: --select '*' lists all");
-    let width = found.nodes.iter().map(|node| node.op.chars().count()).max().unwrap_or(0);
+    let width = found.nodes.iter().map(|node| node.op.chars().count()).max().unwrap_or(0).min(WIDEST_COLUMN);
     let mut rows =
         found.nodes.iter().map(|node| format!("{:width$}  {}  {}", node.op, node.name, node.outputs.join("; ")));
     Ok(rows.try_for_each(|row| writeln!(out, "{}", plain(row.trim_end())))?)

@@ -36,7 +36,7 @@ impl<'de> DeserializeSeed<'de> for Nested {
     type Value = Json;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Json, D::Error> {
-        match self.0 < MAX_DEPTH {
+        match self.0 <= MAX_DEPTH {
             true => deserializer.deserialize_any(Nested(self.0 + 1)),
             false => Err(Error::custom(format_args!("arrays nest more than {MAX_DEPTH} deep"))),
         }

@@ -5,9 +5,9 @@ mod json;
 pub mod numpy;
 pub mod samples;
 
-use std::convert::Infallible;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
 use anyhow::{Context, Result, bail};
 pub use tfmill::unstable::ir::files::extension;
@@ -22,17 +22,19 @@ pub enum Input {
     /// A file of all inputs, or of the only one.
     Unnamed(PathBuf),
     /// A name with a file, or with JSON text.
-    Named(String, String),
+    Named(String, OsString),
 }
 
-impl FromStr for Input {
-    type Err = Infallible;
-
-    fn from_str(text: &str) -> Result<Input, Infallible> {
-        Ok(match text.split_once('=') {
-            Some((name, value)) if !Path::new(text).is_file() => Input::Named(name.trim().into(), value.trim().into()),
-            _ => Input::Unnamed(text.into()),
-        })
+impl From<OsString> for Input {
+    fn from(word: OsString) -> Input {
+        let bytes = word.as_encoded_bytes();
+        match bytes.iter().position(|&byte| byte == b'=').filter(|_| !Path::new(&word).is_file()) {
+            Some(at) => Input::Named(
+                String::from_utf8_lossy(&bytes[..at]).trim().into(),
+                OsString::from_vec(bytes[at + 1..].trim_ascii().into()),
+            ),
+            None => Input::Unnamed(word.into()),
+        }
     }
 }
 
@@ -73,7 +75,12 @@ pub fn read(inputs: &[Input], signature: &Signature, images: &ImageOptions) -> R
 }
 
 fn cannot_read(path: &Path) -> String {
-    format!("cannot read {}", path.display())
+    match tfmill::unstable::ir::files::open(path) {
+        Err(pointer) if pointer.kind == tfmill::ErrorKind::InvalidModel => {
+            format!("{} ({})", pointer.message, pointer.help.unwrap_or_default())
+        }
+        _ => format!("cannot read {}", path.display()),
+    }
 }
 
 /// Gives the array of `np.savez(file, x)`, whose name is made up, the name of the only input.
@@ -111,14 +118,16 @@ fn read_unnamed(path: &Path, signature: &Signature, images: &ImageOptions) -> Re
     }
 }
 
-fn read_named(value: &str, port: &Port, images: &ImageOptions) -> Result<Tensor> {
+fn read_named(value: &OsString, port: &Port, images: &ImageOptions) -> Result<Tensor> {
     let path = Path::new(value);
     if path.exists() {
         return read_file(path, port, images);
     }
     let help = "quote a string, as in 'NAME=\"text\"' or 'NAME=[\"a\", \"b\"]'";
     let neither = || format!("{value:?} is neither a file nor JSON\n  help: check the path, or {help}");
-    json::tensor(&json::parse(value).ok().with_context(neither)?, port)
+    let text = value.to_str().with_context(neither)?;
+    let parsed = json::parse(text);
+    json::tensor(&if text.starts_with('[') { parsed? } else { parsed.ok().with_context(neither)? }, port)
 }
 
 fn read_file(path: &Path, port: &Port, images: &ImageOptions) -> Result<Tensor> {

@@ -167,6 +167,11 @@ pub fn write_archive(writer: impl Write + Seek, tensors: &Tensors) -> Result<()>
     let mut archive = ZipWriter::new(writer);
     let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
     for (name, tensor) in tensors {
+        if name.split(['/', '\\']).any(|part| part == "..") {
+            anyhow::bail!(
+                "the output {name:?} would be a path out of the folder that the archive is unpacked in\n  help: use .npy"
+            );
+        }
         archive.start_file(format!("{name}.npy"), options)?;
         write(&mut archive, tensor)?;
     }

@@ -8,6 +8,7 @@ use tfmill::{Calibration, Signature, Tensors};
 
 use super::image::ImageOptions;
 use super::{Input, extension, numpy};
+use crate::terminal::{counted, tell};
 
 const KINDS: &str = "give an .npz file of samples stacked on a new first axis, or a folder of .npz files or of images";
 
@@ -26,8 +27,15 @@ impl Samples {
         let mut files = Vec::new();
         let count = if path.is_dir() {
             collect(path, &mut files, 0).with_context(|| super::cannot_read(path))?;
-            ensure!(!files.is_empty(), "{} has no samples\n  help: {KINDS}", path.display());
             files.sort();
+            let strays = take_strays(&mut files);
+            ensure!(!files.is_empty(), "{} has no samples\n  help: {KINDS}", path.display());
+            if let Some(first) = strays.first() {
+                tell(
+                    "note",
+                    format_args!("passed over {}, such as {}", counted(strays.len(), "file"), first.display()),
+                );
+            }
             files.len()
         } else if extension(path) == "npz" {
             numpy::for_each_stacked(path, &mut |_| ControlFlow::Break(())).with_context(|| super::cannot_read(path))?
@@ -67,7 +75,15 @@ impl Samples {
     }
 }
 
-/// The samples in a folder and in those below it, as data sets keep a folder for each class. Hidden files are not.
+/// Leaves the commonest kind of sample, and gives the rest, such as labels beside images.
+fn take_strays(files: &mut Vec<PathBuf>) -> Vec<PathBuf> {
+    let is_of = |kind: &[&str], file: &Path| kind.contains(&extension(file).as_str());
+    let kinds: [&[&str]; 3] = [&["npy"], &["npz"], &["png", "jpg", "jpeg"]];
+    let kind = kinds.into_iter().max_by_key(|kind| files.iter().filter(|file| is_of(kind, file)).count());
+    files.extract_if(.., |file| !is_of(kind.unwrap_or_default(), file)).collect()
+}
+
+/// The files in a folder and in those below it, as data sets keep a folder for each class. Hidden files are not.
 fn collect(folder: &Path, files: &mut Vec<PathBuf>, depth: usize) -> Result<()> {
     const MOST_LEVELS: usize = 4;
     for entry in folder.read_dir()? {
@@ -77,7 +93,7 @@ fn collect(folder: &Path, files: &mut Vec<PathBuf>, depth: usize) -> Result<()> 
         }
         if path.is_dir() && depth < MOST_LEVELS {
             collect(&path, files, depth + 1)?;
-        } else if ["npz", "npy", "png", "jpg", "jpeg"].contains(&extension(&path).as_str()) {
+        } else {
             files.push(path);
         }
     }

@@ -37,3 +37,13 @@ fn the_first_tensor_that_differs_is_named() {
     desk.succeeds("diff a.mlir b.mlir --tolerance 0.9");
     desk.fails(1, "diff a.mlir digits", &["no inputs fit both models", "[?, 8, 8, 1]"]);
 }
+
+#[test]
+fn an_output_that_is_lost_is_a_difference() {
+    let desk = Desk::new();
+    desk.write_identity("tensor<2xf32>");
+    desk.write("two.mlir", "func.func @main(%x: tensor<2xf32>) { core.yield(%x, %x) }");
+    let outcome = desk.tfmill("diff two.mlir model.mlir");
+    assert_eq!(outcome.status, 1);
+    assert_has(&outcome.out, &["MISSING result1"]);
+}

@@ -1,14 +1,18 @@
 //! The command, as a user runs it.
 
 mod converting;
+mod corners;
 mod damaged;
 mod diffing;
 mod exporting;
+mod extremes;
 mod fixtures;
 mod inputs;
 mod inspecting;
 mod manual;
+mod mistaken;
 mod mlir_text;
+mod outputs;
 mod quantizing;
 mod running;
 mod safety;

@@ -26,12 +26,12 @@ fn the_manuals_commands_parse_and_those_on_the_example_run() {
         for block in text.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap()) {
             let desk = desk();
             let runs = block.contains("examples/digits");
-            for line in
-                block.lines().filter_map(|line| line.strip_prefix("tfmill ")).filter(|line| !line.starts_with("serve"))
-            {
-                let line = line.split(" > ").next().unwrap();
+            for line in block.lines().filter_map(|line| line.strip_prefix("tfmill ")) {
+                let mut words = words(line.split(" > ").next().unwrap().trim_end_matches('&'));
+                // A server would not end. Its flags are parsed all the same.
+                words.extend((words[0] == "serve").then_some("--help"));
                 let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_tfmill"));
-                let output = command.args(words(line)).current_dir(desk.path("")).output().unwrap();
+                let output = command.args(words).current_dir(desk.path("")).output().unwrap();
                 // A model that the reader is to supply is missing here, which is status 1. A wrong flag is status 2.
                 let allowed: &[i32] = if runs { &[0] } else { &[0, 1] };
                 assert!(allowed.contains(&output.status.code().unwrap()), "{page:?}: {line}: {output:?}");
@@ -40,4 +40,12 @@ fn the_manuals_commands_parse_and_those_on_the_example_run() {
         }
     }
     assert!(parsed >= 20 && ran >= 15, "{parsed} commands, of which {ran} ran");
+}
+
+#[test]
+fn the_manuals_rust_is_that_of_a_doctest() {
+    let read = |path: &str| std::fs::read_to_string(repository().join(path)).unwrap();
+    let (page, library) =
+        (read("docs/rust.md"), read("crates/tfmill/src/lib.rs").replace("//! ", "").replace("//!", ""));
+    assert!(library.contains(page.split("```rust\n").nth(1).unwrap().split("```").next().unwrap()));
 }

@@ -1,12 +1,9 @@
-//! Models from strangers, limits, and files as people have them.
+//! Models from strangers, and limits.
 
 use std::os::unix::fs::symlink;
-use std::process::{Command, Stdio};
 
 use crate::fixtures::desk_with;
 use crate::{Desk, assert_has};
-
-const SHARD: &str = "variables/variables.data-00000-of-00001";
 
 /// The files of the fixture that has a vocabulary and a checkpoint.
 fn model_files(desk: &Desk) -> Vec<String> {
@@ -82,7 +79,7 @@ fn ops_that_touch_files_or_run_code_are_refused_by_name() {
     assert!(!desk.path("written").exists());
 }
 
-const ENDLESS: &str = "func.func @main(%x: tensor<f32>) {
+pub const ENDLESS: &str = "func.func @main(%x: tensor<f32>) {
   %y = core.while(%x) ({ ^bb0(%a: tensor<f32>): %go = core.equal(%a, %a)  core.yield(%go) },
                        { ^bb0(%a: tensor<f32>): %b = core.sin(%a)  core.yield(%b) })
   core.yield(%y)
@@ -95,20 +92,6 @@ fn a_timeout_ends_a_loop_and_leaves_no_draft() {
     desk.fails(1, "run m.mlir --input arg0=1 --timeout 0.3 -o out.npz", &["time limit of 0.3 seconds", "--timeout"]);
     assert_eq!(desk.path("").read_dir().unwrap().count(), 3);
     desk.fails(2, "run m.mlir --timeout soon", &["seconds"]);
-}
-
-#[test]
-fn an_interruption_leaves_no_draft() {
-    let desk = Desk::new();
-    desk.write("m.mlir", ENDLESS);
-    let count = || desk.path("").read_dir().unwrap().count();
-    let words = "run m.mlir --input arg0=1 -o out.npz --timeout 60".split(' ');
-    let mut child = Command::new(env!("CARGO_BIN_EXE_tfmill")).args(words).current_dir(desk.path("")).spawn().unwrap();
-    while count() == 3 && child.try_wait().unwrap().is_none() {
-        std::thread::sleep(std::time::Duration::from_millis(5));
-    }
-    assert!(Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap().success());
-    assert_eq!((child.wait().unwrap().code(), count()), (None, 3));
 }
 
 #[test]
@@ -132,74 +115,57 @@ fn memory_is_limited_as_asked_and_by_the_machine() {
 }
 
 #[test]
-fn a_full_disk_spares_the_old_file_and_a_closed_pipe_is_no_error() {
-    let desk = Desk::new();
-    desk.write("d.tflite", "old");
-    let limited =
-        format!("trap '' XFSZ; ulimit -f 8; exec '{}' convert digits -o d.tflite", env!("CARGO_BIN_EXE_tfmill"));
-    let output = Command::new("sh").args(["-c", &limited]).current_dir(desk.path("")).output().unwrap();
-    assert_eq!(
-        (output.status.code(), desk.read("d.tflite"), desk.path("").read_dir().unwrap().count()),
-        (Some(1), b"old".into(), 3)
-    );
-
-    let (reader, writer) = std::io::pipe().unwrap();
-    drop(reader);
-    let output =
-        Command::new(env!("CARGO_BIN_EXE_tfmill")).arg("ops").stdout(writer).stderr(Stdio::piped()).output().unwrap();
-    assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
-}
-
-#[test]
-fn an_output_may_be_its_own_input() {
-    let desk = Desk::new();
-    desk.succeeds("convert digits -o d.tflite");
-    desk.succeeds("convert d.tflite -o d.tflite -q dynamic");
-    assert_has(&desk.succeeds("run d.tflite --input seven.png"), &["largest: [7]"]);
-}
-
-#[test]
-fn files_that_are_mistaken_for_models_are_named() {
-    let desk = Desk::new();
-    let pointer = b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n";
-    let tar = [&[0; 257][..], b"ustar"].concat();
-    for (name, contents, cause) in [
-        ("m.tflite", &pointer[..], "git lfs pull"),
-        ("m.pb", b"PK\x03\x04", "zip archive"),
-        ("m.tar.gz", b"\x1f\x8b\x08", "tar or gzip archive"),
-        ("m", &tar, "tar or gzip archive"),
-        ("m.KERAS", b"PK\x03\x04", "model.export"),
-        ("weights", b"\x89HDF\r\n", "model.export"),
-        ("m.onnx", b"\x08\x07", "ONNX"),
-    ] {
-        desk.write(name, contents);
-        desk.fails(1, &format!("inspect {name}"), &[name, cause]);
-    }
-    for version in ["9", "10"] {
-        std::fs::create_dir_all(desk.path(&format!("served/{version}"))).unwrap();
-        desk.write(&format!("served/{version}/saved_model.pb"), "");
-    }
-    desk.fails(1, "inspect served", &["numbered versions", "served/10"]);
-    desk.write(&format!("digits/{SHARD}"), pointer);
-    desk.fails(1, "run digits --input seven.png", &["Git LFS pointer"]);
-}
-
-#[test]
-fn text_models_may_be_saved_in_any_way() {
-    let desk = Desk::new();
-    let graph = "node {\n name: 'größe' op: 'Const'\n attr { key: 'dtype' value { type: DT_INT32 } }\n\
-        attr { key: 'value' value { tensor { dtype: DT_INT32 int_val: 7 } } } # seven\n}\n";
-    let mlir = "// seven\nfunc.func @main() {\n %x = core.constant dense<7> : tensor<i32>\n core.yield(%x)\n}\n";
-    for (name, text, flags) in [("модель.PBTXT", graph, " --output-names größe"), ("模型.MLIR", mlir, "")] {
-        let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
-        for bytes in [windows.clone().into_bytes(), windows.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
-            desk.write(name, bytes);
-            assert_has(&desk.succeeds(&format!("run {name}{flags}")), &["int32 []\n  7"]);
-        }
-    }
-}
-
-#[test]
 fn completions_know_the_commands_and_flags() {
     assert_has(&Desk::new().succeeds("completions bash"), &["--max-error", "inspect"]);
+}
+
+/// A table for each of two files, and the numbers that they give the words `a` and `b`.
+fn two_vocabularies(paths: [&str; 2]) -> String {
+    let constant = |name: &str, ty: &str, values: &str| {
+        format!(
+            "node {{ name: '{name}' op: 'Const' attr {{ key: 'dtype' value {{ type: {ty} }} }}
+            attr {{ key: 'value' value {{ tensor {{ dtype: {ty} {values} }} }} }} }}\n"
+        )
+    };
+    let table = |(name, path): (&str, &str)| {
+        constant(&format!("{name}_file"), "DT_STRING", &format!("string_val: '{path}'"))
+            + &format!(
+                "node {{ name: '{name}_table' op: 'HashTableV2' attr {{ key: 'key_dtype' value {{ type: DT_STRING }} }}
+                   attr {{ key: 'value_dtype' value {{ type: DT_INT64 }} }} }}
+                 node {{ name: '{name}_fill' op: 'InitializeTableFromTextFileV2' input: ['{name}_table', '{name}_file']
+                   attr {{ key: 'key_index' value {{ i: -2 }} }} attr {{ key: 'value_index' value {{ i: -1 }} }} }}
+                 node {{ name: '{name}' op: 'LookupTableFindV2' input: ['{name}_table', 'words', 'none']
+                   attr {{ key: 'Tin' value {{ type: DT_STRING }} }} attr {{ key: 'Tout' value {{ type: DT_INT64 }} }} }}\n"
+            )
+    };
+    constant("words", "DT_STRING", "tensor_shape { dim { size: 2 } } string_val: ['a', 'b']")
+        + &constant("none", "DT_INT64", "int64_val: -1")
+        + &String::from_iter(["en", "de"].into_iter().zip(paths).map(table))
+}
+
+#[test]
+fn assets_of_one_name_in_two_folders_stay_apart() {
+    let desk = Desk::new();
+    for (folder, words) in [("en", "a\nb\n"), ("de", "b\na\n")] {
+        std::fs::create_dir_all(desk.path(&format!("m/assets/{folder}"))).unwrap();
+        desk.write(&format!("m/assets/{folder}/words.txt"), words);
+    }
+    let each = |form: &str| form.replace('@', "en") + &form.replace('@', "de");
+    let (graph, outputs) = (two_vocabularies(["", ""]), each("outputs { key: '@' value { name: '@:0' } }"));
+    let assets = each("asset_file_def { tensor_info { name: '@_file:0' } filename: '@/words.txt' }");
+    desk.write(
+        "m/saved_model.pbtxt",
+        format!(
+            "meta_graphs {{ graph_def {{ {graph} node {{ name: 'init' op: 'NoOp' input: ['^en_fill', '^de_fill'] }} }}
+               collection_def {{ key: 'saved_model_main_op' value {{ node_list {{ value: 'init' }} }} }}
+               {assets} signature_def {{ key: 'serving_default' value {{ {outputs} }} }} }}"
+        ),
+    );
+    assert_has(&desk.succeeds("run m"), &["en: int64 [2]\n  [0, 1]", "de: int64 [2]\n  [1, 0]"]);
+
+    desk.write("words.txt", "b\na\n");
+    desk.write("g.pbtxt", two_vocabularies(["/en/words.txt", "/de/words.txt"]));
+    desk.fails(1, "run g.pbtxt --output-names en,de", &["only one \"words.txt\""]);
+    desk.write("g.pbtxt", two_vocabularies([r"C:\\data\\words.txt"; 2]));
+    assert_has(&desk.succeeds("run g.pbtxt --output-names en"), &["[1, 0]"]);
 }

@@ -2,7 +2,7 @@
 
 use tfmill_ir::ops::Host;
 use tfmill_ir::{Result, ensure};
-use tfmill_tensor::{Tensor, element_count};
+use tfmill_tensor::{Tensor, element_count, memory};
 
 /// Rotations converge in far fewer sweeps, unless the matrix holds NaN.
 const MAX_SWEEPS: usize = 60;
@@ -32,6 +32,10 @@ pub fn apply(op: &Host, operands: &[&Tensor]) -> Result<Vec<Tensor>> {
         Host::Svd => vec![vec![rows.min(columns)], vec![rows, rows], vec![columns, columns]],
         _ => vec![vec![rows, columns]],
     };
+    // The results, and the working copies of one matrix's.
+    let each =
+        shapes.iter().try_fold(0usize, |sum, shape| element_count(shape).map(|count| sum.saturating_add(count)))?;
+    memory::check(each.saturating_mul(element_count(batch)?.saturating_add(2)).saturating_mul(size_of::<f64>()))?;
     let values = operands.iter().map(|operand| operand.cast_values::<f64>()).collect::<Result<Vec<_>, _>>()?;
     let mut results = vec![Vec::new(); shapes.len()];
     for at in 0..element_count(batch)? {

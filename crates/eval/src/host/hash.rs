@@ -26,7 +26,7 @@ pub fn hash(x: &Tensor, function: HashFunction, key: Option<&Tensor>) -> Result<
     let shape = &x.shape()[..x.rank() - 1];
     let count = element_count(shape)?;
     let width = bytes.len() / count.max(1);
-    Ok(Tensor::new(shape, (0..count).map(|row| apply(&bytes[row * width..][..width])).collect())?)
+    crate::value::generated(shape, |row| apply(&bytes[row * width..][..width]))
 }
 
 /// Up to eight bytes as a little-endian number.

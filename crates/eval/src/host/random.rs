@@ -4,6 +4,8 @@ use tfmill_ir::Result;
 use tfmill_ir::ops::Distribution;
 use tfmill_tensor::{DType, Element, Tensor, element_count, try_with_capacity};
 
+use crate::value::sizes;
+
 /// The blocks that TensorFlow sets aside for each number, as some distributions reject samples.
 const BLOCKS_PER_NUMBER: u64 = 256;
 
@@ -63,10 +65,6 @@ impl Philox {
         let angle = if dtype == DType::F32 { f64::from(angle as f32) } else { angle };
         [radius * angle.sin(), radius * angle.cos()]
     }
-}
-
-fn sizes(shape: &Tensor) -> Result<Vec<usize>> {
-    Ok(shape.integers()?.into_iter().map(|size| size as usize).collect())
 }
 
 /// `reserve` moves the op's stream on by some blocks, and gives where it stood.

@@ -4,7 +4,7 @@ use std::f64::consts::{PI, SQRT_2, TAU};
 
 use tfmill_ir::Result;
 use tfmill_ir::ops::SpecialFunction;
-use tfmill_tensor::{Tensor, element_count};
+use tfmill_tensor::Tensor;
 
 use super::broadcast_shape;
 
@@ -33,7 +33,7 @@ pub fn apply(function: SpecialFunction, operands: &[&Tensor]) -> Result<Tensor> 
             SpecialFunction::Betainc => incomplete_beta(a, b, c),
         }
     };
-    Ok(Tensor::new(&shape, (0..element_count(&shape)?).map(value).collect())?.cast(operands[0].dtype())?)
+    Ok(crate::value::generated(&shape, value)?.cast(operands[0].dtype())?)
 }
 
 /// The sum of 1 and of terms that each are the one before times `ratio` of their number.

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use regex::bytes::Regex;
 use tfmill_ir::ops::resolve_axis;
 use tfmill_ir::{Error, Result, ensure};
-use tfmill_tensor::{Bytes, Tensor, element_count};
+use tfmill_tensor::{Bytes, Tensor};
 
 use super::{broadcast_shape, each, rows};
 
@@ -24,7 +24,7 @@ pub fn change_case(string: &[u8], upper: bool, utf8: bool) -> Bytes {
 }
 
 /// Unlike Rust's, C's white space includes the vertical tab.
-pub fn is_space(byte: &u8) -> bool {
+fn is_space(byte: &u8) -> bool {
     byte.is_ascii_whitespace() || *byte == 0x0b
 }
 
@@ -125,6 +125,11 @@ pub fn replace(strings: &Tensor, pattern: &Bytes, rewrite: &Bytes, all: bool) ->
     while let Some(&byte) = bytes.next() {
         match (byte, if byte == b'\\' { bytes.next() } else { None }) {
             (_, Some(&digit @ b'0'..=b'9')) => template.extend([b'$', b'{', digit, b'}']),
+            (b'\\', next) if next != Some(&b'\\') => {
+                tfmill_ir::bail!(
+                    "in the rewrite {rewrite:?}, a backslash must come before a digit or another backslash"
+                )
+            }
             (b'$', _) => template.extend(b"$$"),
             _ => template.push(byte),
         }
@@ -204,10 +209,7 @@ pub fn join(strings: &Tensor, axes: &[i64], separator: &Bytes, keep_dims: bool) 
     let (ordered, width) =
         (strings.transposed(&order)?, reduced.iter().map(|&axis| strings.shape()[axis]).product::<usize>());
     let parts = ordered.values::<Bytes>()?;
-    Ok(Tensor::new(
-        &shape,
-        (0..element_count(&shape)?).map(|at| joined(&parts[at * width..][..width], separator)).collect(),
-    )?)
+    crate::value::generated(&shape, |at| joined(&parts[at * width..][..width], separator))
 }
 
 /// A negative position counts from the end, and a negative length in bytes reaches it.

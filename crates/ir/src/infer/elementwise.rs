@@ -88,6 +88,7 @@ pub fn quantize(operands: Operands<'_>, quantization: &Quantization, to_integers
     let Quantization { storage, axis, scales, zero_points, .. } = quantization;
     ensure!(storage.is_integer(), "quantised values cannot be stored as {storage}");
     ensure!(scales.len() == zero_points.len(), "{} scales have {} zero points", scales.len(), zero_points.len());
+    axis.filter(|&axis| axis >= super::MAX_RANK).map_or(Ok(()), |axis| crate::bail!("no tensor has an axis {axis}"))?;
     x.expect_dtype(if to_integers { DType::F32 } else { *storage })?;
     x.expect_rank_at_least(axis.map_or(0, |axis| axis + 1))?;
     same_dim(

@@ -65,7 +65,7 @@ pub fn infer(op: &Host, operands: Operands<'_>) -> Result<Vec<Type>> {
         Format { precision, width, .. } => {
             let [x] = operands.tensors()?;
             ensure!(
-                *precision.max(width) <= u16::MAX.into(),
+                *precision.max(width) <= i16::MAX.into(),
                 "the precision {precision} or the width {width} is too large"
             );
             each(x, DType::String)

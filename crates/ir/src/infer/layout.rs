@@ -184,12 +184,9 @@ pub fn stack(operands: Operands<'_>, axis: i64) -> Result<TensorType> {
     Ok(first_of(&parts)?.with_shape(with_axis(&shape, Dim::Known(axis), parts.len().into())?))
 }
 
-/// No op has more results. It bounds what a damaged attribute can make inference allocate.
-const MAX_PARTS: usize = 1 << 20;
-
 pub fn unstack(operands: Operands<'_>, axis: i64, count: usize) -> Result<Vec<Type>> {
     let [x] = operands.tensors()?;
-    ensure!(count <= MAX_PARTS, "{count} parts are too many");
+    ensure!(count <= super::MAX_RESULTS, "{count} parts are too many");
     let Some(mut dims) = x.dims().map(Dims::from) else { return Ok(vec![x.unranked().into(); count]) };
     same_dim(
         dims.remove(resolve_axis(axis, dims.len())?),
@@ -201,7 +198,7 @@ pub fn unstack(operands: Operands<'_>, axis: i64, count: usize) -> Result<Vec<Ty
 
 pub fn split(operands: Operands<'_>, count: usize) -> Result<Vec<Type>> {
     let ([x, axis], sizes) = operands.with_optional()?;
-    ensure!((1..=MAX_PARTS).contains(&count), "cannot split into {count} parts");
+    ensure!((1..=super::MAX_RESULTS).contains(&count), "cannot split into {count} parts");
     let (Some(dims), Some(axis)) = (x.dims(), axis.integer("the axis")?.known()) else {
         return Ok(vec![x.resized().into(); count]);
     };

@@ -23,9 +23,16 @@ use operand::Operands;
 /// No tensor has more axes. It bounds what a damaged shape operand can make inference allocate.
 pub const MAX_RANK: usize = 254;
 
+/// No op has more results. It bounds what a damaged attribute can make inference allocate.
+pub const MAX_RESULTS: usize = 1 << 20;
+
 /// The result types of an op that is not control flow.
 pub fn infer(op: &Core, operands: &[Operand<'_>]) -> Result<Vec<Type>> {
-    results(op, Operands(operands)).map_err(|error| error.context(op.name()))
+    let possible = |types: Vec<Type>| match types.iter().filter_map(|ty| ty.as_tensor()?.shape.rank()).max() {
+        Some(rank) if rank > MAX_RANK => bail!("a tensor cannot have {rank} axes"),
+        _ => Ok(types),
+    };
+    results(op, Operands(operands)).and_then(possible).map_err(|error| error.context(op.name()))
 }
 
 fn results(op: &Core, operands: Operands<'_>) -> Result<Vec<Type>> {

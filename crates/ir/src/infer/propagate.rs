@@ -4,10 +4,11 @@ use tfmill_tensor::DType;
 
 use super::{Operand, elements, infer};
 use crate::ops::Core;
-use crate::{
-    Dim, Dims, Error, Function, ListType, OpId, RegionId, Result, Shape, TensorType, Type, ValueId, Values, bail,
-    ensure,
-};
+use crate::{Dim, Dims, Error, Function, OpId, RegionId, Result, Type, ValueId, Values, bail, ensure};
+
+/// Each round of a loop infers the loops inside it anew, which is exponential in their depth. Once this many visits are
+/// spent, loops forget the shapes that they carry.
+const VISITS_PER_OP: usize = 64;
 
 pub(crate) struct Inferred {
     pub ty: Type,
@@ -99,15 +100,17 @@ pub(crate) fn refresh(function: &mut Function, op: OpId) -> Result<bool> {
 ///
 /// An op that rejects its operands is an error only directly in the body. Elsewhere it may never run.
 pub fn infer_function(function: &mut Function) -> Result<()> {
-    infer_region(function, function.body())
+    let mut budget = function.op_capacity().saturating_mul(VISITS_PER_OP);
+    infer_region(function, function.body(), &mut budget)
 }
 
-fn infer_region(function: &mut Function, region: RegionId) -> Result<()> {
+fn infer_region(function: &mut Function, region: RegionId, budget: &mut usize) -> Result<()> {
     for op in function.ops(region).collect::<Vec<_>>() {
+        *budget = budget.saturating_sub(1);
         let results = Values::from(function.results(op));
         let inferred = match function.core(op) {
             Some(core) if !core.is_control_flow() => infer_in(function, core, function.operands(op)),
-            _ => infer_structure(function, op)
+            _ => infer_structure(function, op, budget)
                 .map(|types| types.into_iter().map(|ty| Inferred { ty, elements: None }).collect()),
         };
         match inferred {
@@ -116,25 +119,14 @@ fn infer_region(function: &mut Function, region: RegionId) -> Result<()> {
                 .zip(inferred)
                 .for_each(|(value, new)| function.set_inferred(value, new.ty, new.elements)),
             Err(error) if region == function.body() => return Err(error.at(function.location(op))),
-            Err(_) => results.into_iter().for_each(|value| function.set_type(value, &shapeless(function.ty(value)))),
+            Err(_) => results.into_iter().for_each(|value| function.set_type(value, &function.ty(value).shapeless())),
         }
     }
     Ok(())
 }
 
-fn shapeless(ty: &Type) -> Type {
-    let unranked = |tensor: &TensorType| TensorType { shape: Shape::UNRANKED, ..tensor.clone() };
-    match ty {
-        Type::Tensor(tensor) => unranked(tensor).into(),
-        Type::List(list) => {
-            Type::List(ListType { element: unranked(&list.element), length: Dim::Unknown, unset: false })
-        }
-        other => other.clone(),
-    }
-}
-
 /// The result types of control flow, and of ops of other dialects, which keep those that they have.
-fn infer_structure(function: &mut Function, op: OpId) -> Result<Vec<Type>> {
+fn infer_structure(function: &mut Function, op: OpId, budget: &mut usize) -> Result<Vec<Type>> {
     let (regions, outer_symbols) = (function.regions(op).to_vec(), function.symbol_count());
     // A size that is only known inside a region means nothing outside it, or in the next iteration.
     let escaping = |mut types: Vec<Type>| {
@@ -145,11 +137,14 @@ fn infer_structure(function: &mut Function, op: OpId) -> Result<Vec<Type>> {
     };
     if let (Some(Core::While), &[condition, body]) = (function.core(op), &regions[..]) {
         let mut carried = types_of(function, function.operands(op));
-        let enter = |function: &mut Function, region, carried: &[Type]| {
+        if *budget == 0 {
+            carried = carried.iter().map(Type::shapeless).collect();
+        }
+        let mut enter = |function: &mut Function, region, carried: &[Type]| {
             for (argument, ty) in function.arguments(region).to_vec().into_iter().zip(carried) {
                 function.set_inferred(argument, ty.clone(), None);
             }
-            infer_region(function, region)
+            infer_region(function, region, budget)
         };
         loop {
             enter(function, body, &carried)?;
@@ -160,7 +155,7 @@ fn infer_structure(function: &mut Function, op: OpId) -> Result<Vec<Type>> {
             carried = widened;
         }
     }
-    regions.iter().try_for_each(|&region| infer_region(function, region))?;
+    regions.iter().try_for_each(|&region| infer_region(function, region, budget))?;
     match function.core(op) {
         Some(core @ (Core::If | Core::Case)) => {
             control_results(function, core, function.operands(op), &regions).map(escaping)

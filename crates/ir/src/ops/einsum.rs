@@ -36,6 +36,10 @@ impl Equation {
         let output = labels(output, output.replace('*', "").len() + hidden)?;
         let known = output.iter().all(|label| inputs.iter().any(|input| input.contains(label)));
         ensure!(known, "the output of {equation:?} has a label that no input has");
+        ensure!(
+            (1..output.len()).all(|at| !output[..at].contains(&output[at])),
+            "the output of {equation:?} repeats a label"
+        );
         Ok(Equation { inputs, output })
     }
 }

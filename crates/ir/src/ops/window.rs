@@ -49,6 +49,23 @@ impl Window {
         self.strides.len()
     }
 
+    /// If the padding is explicit: this window with the named padding that pads `input` alike, if there is one.
+    pub fn with_named_padding(&self, input: &crate::Shape, sizes: &[Option<usize>]) -> Option<Window> {
+        let Padding::Explicit(pads) = &self.padding else { return None };
+        let named = |padding| Window { padding, ..self.clone() };
+        let is_same = |(axis, &pads): (usize, &[usize; 2])| {
+            // With a stride of 1, the padding does not depend on the size.
+            let input = input.dim(axis as i64 + 1).size().or((self.strides[axis] == 1).then_some(1));
+            let same =
+                input.zip(sizes[axis]).and_then(|(input, size)| named(Padding::Same).resolve(axis, input, size).ok());
+            same.is_some_and(|same| [same.before, same.after] == pads)
+        };
+        match pads.as_flattened().iter().all(|&pad| pad == 0) {
+            true => Some(named(Padding::Valid)),
+            false => pads.iter().enumerate().all(is_same).then(|| named(Padding::Same)),
+        }
+    }
+
     pub fn check(&self) -> Result<()> {
         let Window { strides, dilations, padding } = self;
         let pads = if let Padding::Explicit(pads) = padding { &pads[..] } else { &[] };

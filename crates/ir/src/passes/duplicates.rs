@@ -1,9 +1,13 @@
 use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use tfmill_tensor::Bytes;
 
 use crate::ops::{Core, Effect};
 use crate::{Function, Module, OpId, OpKind, RegionId, Result, ValueId, Values};
+
+/// A tensor's hash reads only its ends. Once so many constants share one, as the rows of a mask do, all is read.
+const CROWD: usize = 8;
 
 /// Replaces each op without effects by an equal one that comes before it, if there is one.
 pub fn merge_duplicates(function: &mut Function) {
@@ -39,14 +43,19 @@ fn merge_in(function: &mut Function, region: RegionId, visible: &mut FxHashMap<u
         {
             continue;
         }
-        let key = fingerprint(function, op);
-        let candidates = visible.entry(key).or_default();
         let is_twin = |&&other: &&OpId| {
             function.operands(other) == function.operands(op)
                 && function.kind(other) == function.kind(op)
                 && (function.core(op).is_some()
                     || same_types(function, function.results(other), function, function.results(op)))
         };
+        let mut key = fingerprint(function, op);
+        if let Some(Core::Constant { value }) = function.core(op)
+            && visible.get(&key).is_some_and(|all| all.len() >= CROWD && !all.iter().any(|other| is_twin(&other)))
+        {
+            key = FxBuildHasher.hash_one((key, value.bytes(), value.values::<Bytes>().ok()));
+        }
+        let candidates = visible.entry(key).or_default();
         match candidates.iter().find(is_twin) {
             Some(&twin) => function.replace(op, &Values::from(function.results(twin))),
             None => {

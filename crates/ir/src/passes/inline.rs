@@ -4,11 +4,8 @@ use super::dead::{referenced, remove_dead_functions};
 use crate::ops::Core;
 use crate::{Builder, Function, Module, OpId, Result, ensure};
 
-/// Calls that nest and repeat can ask for exponentially many ops.
-const MAX_OPS: usize = 20_000_000;
-
 pub fn inline(module: &mut Module) -> Result<()> {
-    let recursive = recursive_functions(module);
+    let recursive = super::check_inlining(&module.functions)?;
     let mut pending: Vec<String> = super::dead::roots(module).into_iter().map(String::from).collect();
     let mut done = FxHashSet::default();
     while let Some(name) = pending.pop() {
@@ -39,28 +36,9 @@ fn inline_calls(function: &mut Function, module: &Module, recursive: &FxHashSet<
         let mut mapping: FxHashMap<_, _> =
             callee.arguments(body).iter().copied().zip(function.operands(op).iter().copied()).collect();
         let first_new = function.op_capacity();
-        ensure!(first_new < MAX_OPS, "the model has more than {MAX_OPS} ops once its functions are inlined");
         let results = Builder::before(function, op).inline(callee, body, &mut mapping);
         function.replace(op, &results);
         pending.extend(function.ops_since(first_new));
     }
     Ok(())
-}
-
-/// A function from each cycle of calls, which is enough to make inlining end.
-fn recursive_functions(module: &Module) -> FxHashSet<String> {
-    let (mut recursive, mut seen, mut on_path) = (FxHashSet::default(), FxHashSet::default(), FxHashSet::default());
-    let mut pending: Vec<(&str, bool)> = module.functions.keys().map(|name| (name.as_str(), false)).collect();
-    while let Some((name, is_leaving)) = pending.pop() {
-        if is_leaving {
-            on_path.remove(name);
-        } else if on_path.contains(name) {
-            recursive.insert(name.to_owned());
-        } else if let Some(function) = module.functions.get(name).filter(|_| seen.insert(name)) {
-            on_path.insert(name);
-            pending.push((name, true));
-            pending.extend(referenced(function).into_iter().map(|callee| (callee, false)));
-        }
-    }
-    recursive
 }

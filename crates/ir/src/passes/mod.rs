@@ -1,9 +1,11 @@
 //! Passes that need to know no more of an op than its effect, and so serve every dialect.
 
+mod calls;
 mod dead;
 mod duplicates;
 mod inline;
 
+pub use calls::{MAX_OPS, check_inlining};
 pub use dead::{referenced, remove_dead_code};
 pub use duplicates::merge_duplicates;
 
@@ -15,7 +17,7 @@ pub const INLINE: Pass = Pass {
     run: inline::inline,
 };
 
-pub const REMOVE_DEAD_CODE: Pass = Pass {
+const REMOVE_DEAD_CODE: Pass = Pass {
     name: "remove-dead-code",
     summary: "Erase ops whose results nothing uses and that change no state",
     run: |module| {
@@ -30,7 +32,7 @@ pub const REMOVE_DEAD_FUNCTIONS: Pass = Pass {
     run: dead::remove_dead_functions,
 };
 
-pub const MERGE_DUPLICATES: Pass = Pass {
+const MERGE_DUPLICATES: Pass = Pass {
     name: "merge-duplicates",
     summary: "Compute common subexpressions once",
     run: |module| {

@@ -10,7 +10,7 @@ impl Parser<'_> {
     }
 
     /// The text from `start`, with a `: type` after it if there is one.
-    pub fn opaque_attribute(&mut self, start: usize) -> Result<Attribute> {
+    fn opaque_attribute(&mut self, start: usize) -> Result<Attribute> {
         let mut end = self.at;
         if self.eat(":") {
             self.ty()?;

@@ -91,9 +91,9 @@ impl Parser<'_> {
     /// The data that a name has among the resources at the end of the file. `None` if it was elided.
     fn resource(&mut self) -> Result<Option<Bytes>> {
         let (start, name) = (self.start(), self.name()?);
-        let section = self.source.rfind("{-#").map_or("", |at| &self.source[at..]);
-        let Some((_, data)) = section.split_once(&format!(" {name}: \"")) else { return Ok(None) };
-        let aligned = from_hex(data.split('"').next().unwrap_or_default()).and_then(|bytes| {
+        let source = self.source;
+        let Some(data) = self.resources.get_or_insert_with(|| resources(source)).get(&*name) else { return Ok(None) };
+        let aligned = from_hex(data).and_then(|bytes| {
             ensure!(bytes.len() >= 4, "the resource lacks its alignment");
             Ok(bytes.slice(4..))
         });
@@ -146,4 +146,14 @@ impl Parser<'_> {
         }
         Ok(values)
     }
+}
+
+/// The entries `name: "data"` of the section at the end of a file.
+fn resources(source: &str) -> rustc_hash::FxHashMap<&str, &str> {
+    let pieces = Vec::from_iter(source.rfind("{-#").map_or("", |at| &source[at..]).split('"'));
+    let names = pieces
+        .iter()
+        .step_by(2)
+        .map(|before| before.trim_end().strip_suffix(':')?.rsplit([' ', '\t', '\n', ',', '{']).next());
+    names.zip(pieces.iter().skip(1).step_by(2)).filter_map(|(name, &data)| Some((name?, data))).collect()
 }

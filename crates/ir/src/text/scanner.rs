@@ -22,6 +22,8 @@ pub struct Parser<'a> {
     alias_bytes_left: usize,
     /// Whether an attribute that was kept as text names one of the resources at the end of the file.
     pub needs_resources: bool,
+    /// Their data by name, once one has been needed.
+    pub resources: Option<FxHashMap<&'a str, &'a str>>,
     depth: usize,
 }
 
@@ -39,6 +41,7 @@ impl<'a> Parser<'a> {
             aliases: FxHashMap::default(),
             alias_bytes_left,
             needs_resources: false,
+            resources: None,
             depth: 0,
         };
         for start in parser.line_starts.clone() {

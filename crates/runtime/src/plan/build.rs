@@ -140,7 +140,8 @@ impl Planner<'_> {
                     let mut uses = inputs.iter().enumerate().filter(|(_, span)| span.storage == storage);
                     uses.all(|(at, &span)| overwritable.contains(&at) && span.length == output.length && is_whole(span))
                 };
-                let overwrites = inputs.iter().map(|span| span.storage).filter(|&storage| may_overwrite(storage));
+                let overwrites =
+                    overwritable.iter().map(|&at| inputs[at].storage).filter(|&storage| may_overwrite(storage));
                 let overwrites = overwrites.collect();
                 if self.destinations[result.index()].is_none() && output.storage == storages {
                     let storage = &mut self.memory.storages[output.storage];

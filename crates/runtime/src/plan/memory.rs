@@ -1,5 +1,8 @@
 //! Lifetimes, and the places in the arena that follow from them.
 
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+
 use tfmill_kernels::Buffer;
 
 use super::Home;
@@ -56,37 +59,84 @@ impl Memory {
 
     /// Gives each storage its offset or slot, and returns the arena's bytes and the number of slots.
     pub fn place(&mut self) -> (usize, usize) {
-        // The storages in use, by offset, each with where it starts and ends.
-        let mut live: Vec<(usize, usize, usize)> = Vec::new();
-        let (mut arena, mut slots) = (0usize, 0);
+        let (mut arena, mut slots) = (Arena::default(), 0);
+        // The offset of each storage that is in use, and those storages with the earliest end first.
+        let (mut offsets, mut ending) = (vec![None; self.storages.len()], BinaryHeap::<Reverse<(usize, usize)>>::new());
         for index in 0..self.storages.len() {
-            let Storage { home, bytes, start: now, overwrites, .. } = &self.storages[index];
+            let Storage { home, bytes, start: now, end, overwrites, .. } = &self.storages[index];
             let home = match home {
                 Home::Slot(_) => {
                     slots += 1;
                     Home::Slot(slots - 1)
                 }
                 Home::Arena(_) => {
-                    live.retain(|&(other, ..)| self.storages[other].end >= *now);
-                    let is_spent = |other| overwrites.contains(&other) && self.storages[other].end == *now;
-                    if let Some(spent) = live.iter_mut().find(|live| is_spent(live.0)) {
-                        spent.0 = index;
-                        Home::Arena(spent.1)
-                    } else {
-                        let size = bytes.div_ceil(LINE).saturating_mul(LINE);
-                        let after = |at: usize| at.checked_sub(1).map_or(0, |previous| live[previous].2);
-                        let gaps = (0..live.len()).map(|at| (live[at].1 - after(at), at));
-                        let at = gaps.filter(|gap| gap.0 >= size).min().map_or(live.len(), |gap| gap.1);
-                        let offset = after(at);
-                        live.insert(at, (index, offset, offset.saturating_add(size)));
-                        arena = arena.max(live[at].2);
-                        Home::Arena(offset)
+                    while let Some(&Reverse((_, other))) = ending.peek().filter(|first| first.0.0 < *now) {
+                        ending.pop();
+                        offsets[other].take().into_iter().for_each(|offset| arena.give_back(offset));
                     }
+                    let spent = overwrites.iter().filter(|&&other| self.storages[other].end == *now);
+                    let inherited = spent.filter_map(|&other| Some((offsets[other]?, other))).min();
+                    let inherited = inherited.and_then(|(_, other)| offsets[other].take());
+                    let offset = inherited.unwrap_or_else(|| arena.take(bytes.div_ceil(LINE).saturating_mul(LINE)));
+                    offsets[index] = Some(offset);
+                    ending.push(Reverse((*end, index)));
+                    Home::Arena(offset)
                 }
                 Home::Constant(_) | Home::Expanded(_) => continue,
             };
             self.storages[index].home = home;
         }
-        (arena, slots)
+        (arena.bytes, slots)
+    }
+}
+
+/// Gives each block the smallest gap that holds it, or else the place after the last block.
+#[derive(Default)]
+struct Arena {
+    /// The end of each block, by its offset.
+    blocks: BTreeMap<usize, usize>,
+    /// The size and the offset of each gap before a block.
+    gaps: BTreeSet<(usize, usize)>,
+    bytes: usize,
+}
+
+impl Arena {
+    fn take(&mut self, size: usize) -> usize {
+        let offset = match self.gaps.range((size, 0)..).next() {
+            Some(&(room, offset)) => {
+                self.gaps.remove(&(room, offset));
+                self.gaps.extend((room > size).then_some((room - size, offset + size)));
+                offset
+            }
+            None => self.blocks.last_key_value().map_or(0, |(_, &end)| end),
+        };
+        self.blocks.insert(offset, offset.saturating_add(size));
+        self.bytes = self.bytes.max(offset.saturating_add(size));
+        offset
+    }
+
+    fn give_back(&mut self, offset: usize) {
+        let Some(end) = self.blocks.remove(&offset) else { return };
+        let start = self.blocks.range(..offset).next_back().map_or(0, |(_, &end)| end);
+        self.gaps.remove(&(offset - start, start));
+        if let Some((&next, _)) = self.blocks.range(end..).next() {
+            self.gaps.remove(&(next - end, end));
+            self.gaps.insert((next - start, start));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Arena;
+
+    #[test]
+    fn neighbouring_gaps_merge_and_the_smallest_that_fits_is_taken() {
+        let mut arena = Arena::default();
+        assert_eq!([4, 4, 1, 3, 1].map(|size| arena.take(size)), [0, 4, 8, 9, 12]);
+        [0, 9, 4].into_iter().for_each(|offset| arena.give_back(offset));
+        assert_eq!([2, 7, 2].map(|size| arena.take(size)), [9, 0, 13]);
+        [13, 12].into_iter().for_each(|offset| arena.give_back(offset));
+        assert_eq!((arena.take(2), arena.bytes), (11, 15));
     }
 }

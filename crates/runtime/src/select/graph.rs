@@ -33,15 +33,6 @@ impl<'a> Graph<'a> {
         self.positions[op.index()]
     }
 
-    /// An op's operands, and the values from outside that its regions use.
-    pub fn reads(&self, op: OpId) -> Vec<ValueId> {
-        self.regions(op)
-            .iter()
-            .flat_map(|&region| self.captures(region))
-            .chain(self.operands(op).iter().copied())
-            .collect()
-    }
-
     /// The size of a tensor that the arena can hold: one of known shape that is neither empty nor of strings.
     pub fn bytes(&self, value: ValueId) -> Option<usize> {
         let bytes = self.shape(value).element_count()?.checked_mul(self.dtype(value)?.size()?)?;
@@ -83,10 +74,5 @@ impl<'a> Graph<'a> {
     /// The one integer that a value is known to hold.
     pub fn integer(&self, value: ValueId) -> Option<i64> {
         if let [only] = self.integers(value)?[..] { Some(only) } else { None }
-    }
-
-    /// The axes that a value is known to name, of a tensor of that rank.
-    pub fn axes(&self, value: ValueId, rank: usize) -> Option<Vec<usize>> {
-        self.integers(value)?.into_iter().map(|axis| tfmill_ir::ops::resolve_axis(axis, rank).ok()).collect()
     }
 }

@@ -25,8 +25,12 @@ fn geometry(shape: &[usize], window: &Window, sizes: &[usize]) -> Option<Geometr
         [height, width] => (height, width),
         _ => return None,
     };
-    let is_modest = |axis: &Axis| axis.output > 0 && axis.reach(axis.output) <= MOST_REACH * axis.input + 64;
-    (is_modest(&height) && is_modest(&width)).then_some(Geometry { batch, height, width, channels })
+    Some(Geometry { batch, height, width, channels }).filter(is_modest)
+}
+
+fn is_modest(geometry: &Geometry) -> bool {
+    let fits = |axis: &Axis| axis.output > 0 && axis.reach(axis.output) <= MOST_REACH * axis.input + 64;
+    fits(&geometry.height) && fits(&geometry.width)
 }
 
 /// If `x` is an image padded with zeros for this window alone: that image, and the window moved onto it.
@@ -45,7 +49,7 @@ fn unpadded(graph: &Graph<'_>, x: ValueId, mut geometry: Geometry) -> Option<(Va
         axis.before += amounts[0] as usize;
         axis.input -= (amounts[0] + amounts[1]) as usize;
     }
-    Some((image, geometry))
+    is_modest(&geometry).then_some((image, geometry))
 }
 
 /// A convolution op as the kernels see it.

@@ -7,6 +7,9 @@ use tfmill_tensor::{DType, row_major_strides};
 
 use super::{Draft, Graph, Inputs, Making, read_integer};
 
+/// Each part's start is summed anew, so a split into more is left to the evaluator.
+const MOST_PARTS: usize = 1024;
+
 pub(super) fn select(graph: &Graph<'_>, op: OpId, index: usize) -> Option<Making> {
     let (operands, result) = (graph.operands(op), graph.results(op)[index]);
     let x = *operands.first()?;
@@ -48,7 +51,7 @@ pub(super) fn select(graph: &Graph<'_>, op: OpId, index: usize) -> Option<Making
                 ranges.iter().zip(&strides).map(|(range, stride)| Some(usize::try_from(range.step).ok()? * stride));
             part(&sizes, corner(&starts), &steps.collect::<Option<Vec<_>>>()?)
         }
-        Core::Split { .. } => {
+        Core::Split { count } if *count <= MOST_PARTS => {
             let axis = resolve_axis(graph.integer(operands[1])?, shape.len()).ok()?;
             let earlier = graph.results(op)[..index].iter().map(|&part| graph.shape(part).dim(axis as i64).size());
             part(&sizes, earlier.sum::<Option<usize>>()? * strides[axis], &strides)

@@ -184,10 +184,12 @@ impl Candidate<'_> {
     }
 
     fn batching(&self, server: &Server) -> Result<Option<Batching>, Refusal> {
-        let paths = ["assets.extra/batching_params.pbtxt", "batching_params.pbtxt"].map(|name| self.folder.join(name));
+        let names = ["assets.extra/batching_params.pbtxt", "batching_params.pbtxt"];
         let has_own = server.batching.is_some() && server.flags.enable_per_model_batching_parameters;
-        match paths.iter().find(|path| has_own && path.exists()) {
-            Some(path) => Batching::read(Some(path), &server.log).map(Some),
+        match names.iter().find(|name| has_own && self.folder.join(name).exists()) {
+            Some(name) => tfmill::unstable::ir::files::within(self.folder, name)
+                .map_err(Into::into)
+                .and_then(|path| Batching::read(Some(&path), &server.log).map(Some)),
             None => Ok(server.batching.clone()),
         }
         .map_err(|error| Reason::InvalidModel.because(format!("{error:#}")))

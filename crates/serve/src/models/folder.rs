@@ -6,7 +6,8 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use walkdir::WalkDir;
+use tfmill::unstable::ir::files::{extension, within};
+use walkdir::{DirEntry, WalkDir};
 
 /// The folders whose names are numbers, such as `00000123`.
 pub fn versions(base: &Path) -> io::Result<BTreeMap<i64, PathBuf>> {
@@ -30,7 +31,14 @@ impl Stamp {
     pub fn of(folder: &Path) -> Stamp {
         let (mut hasher, mut bytes) = (DefaultHasher::new(), 0);
         folder.hash(&mut hasher);
-        for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().flatten() {
+        let home = folder.canonicalize().unwrap_or_default();
+        let leads_out = |entry: &DirEntry| {
+            entry.path_is_symlink()
+                && entry.file_type().is_dir()
+                && !entry.path().canonicalize().is_ok_and(|target| target.starts_with(&home))
+        };
+        let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+        for entry in entries.filter_entry(|entry| !leads_out(entry)).flatten() {
             if let Some(file) = entry.metadata().ok().filter(|metadata| metadata.is_file()) {
                 (entry.path(), file.len(), file.mode(), file.mtime(), file.mtime_nsec()).hash(&mut hasher);
                 bytes += file.len();
@@ -42,18 +50,18 @@ impl Stamp {
 
 /// What to load of a version: the folder itself if it is a SavedModel, or a `.tflite` file in it.
 pub fn model_path(folder: &Path, prefers_tflite: bool) -> Result<PathBuf, String> {
-    let usual = folder.join("model.tflite");
-    let is_saved_model = ["saved_model.pb", "saved_model.pbtxt"].iter().any(|name| folder.join(name).exists());
-    if usual.exists() && (prefers_tflite || !is_saved_model) {
-        return Ok(usual);
+    let own = |name: &Path| within(folder, name).map_err(|error| error.to_string());
+    let is_saved_model = tfmill::unstable::is_saved_model(folder);
+    if folder.join("model.tflite").exists() && (prefers_tflite || !is_saved_model) {
+        return own("model.tflite".as_ref());
     }
     if is_saved_model {
         return Ok(folder.into());
     }
-    let paths = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let files: Vec<PathBuf> = paths.filter(|path| path.extension().is_some_and(|end| end == "tflite")).collect();
+    let paths = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| PathBuf::from(entry.file_name()));
+    let files: Vec<PathBuf> = paths.filter(|path| extension(path) == "tflite").collect();
     match &files[..] {
-        [only] => Ok(only.clone()),
+        [only] => own(only),
         [] => Err(format!("{} holds neither saved_model.pb nor a .tflite file", folder.display())),
         _ => Err(format!("{} holds several .tflite files: name one model.tflite", folder.display())),
     }

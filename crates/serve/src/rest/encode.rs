@@ -112,12 +112,25 @@ impl Writer {
     }
 }
 
+/// An empty tensor takes no memory whatever its other sizes, but its text does.
+fn has_too_many_brackets(tensor: &Tensor) -> bool {
+    let lists =
+        tensor.shape().iter().take_while(|&&size| size > 0).fold(1, |lists: usize, &size| lists.saturating_mul(size));
+    tensor.is_empty() && lists > 1 << 20
+}
+
 pub fn prediction(outputs: &Tensors, form: Form) -> Result<String> {
     let mut columns = Vec::new();
     let rows = outputs.values().next().map_or(Some(&0), |first| first.shape().first());
     for (name, tensor) in outputs {
         if tensor.dtype().is_complex() {
             return Err(Status::invalid_argument(format!("output {name:?} is complex, which JSON is not: use gRPC")));
+        }
+        if has_too_many_brackets(tensor) {
+            let shape = tensor.shape();
+            return Err(Status::invalid_argument(format!(
+                "output {name:?} has the shape {shape:?}, which is too many empty lists: use gRPC"
+            )));
         }
         if form == Form::Rows && (rows.is_none() || tensor.shape().first() != rows) {
             return Err(Status::invalid_argument(format!(
@@ -163,6 +176,21 @@ pub fn regression(result: &RegressionResult) -> String {
 /// A tensor's values as nested lists, for a log.
 pub fn strict_json(tensor: &Tensor) -> Value {
     let mut writer = Writer { is_strict: true, ..Writer::default() };
-    Values::of("", tensor).iter().for_each(|values| writer.block(values, tensor.shape(), 0));
+    Values::of("", tensor)
+        .iter()
+        .filter(|_| !has_too_many_brackets(tensor))
+        .for_each(|values| writer.block(values, tensor.shape(), 0));
     serde_json::from_slice(&writer.out).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_empty_tensor_is_not_written_as_billions_of_brackets() {
+        let empty = |rows| Tensors::from([("y".into(), Tensor::zeros(DType::F32, &[rows, 0]).unwrap())]);
+        assert_eq!(prediction(&empty(2), Form::Rows).unwrap(), "{\"predictions\": [[], []]}");
+        assert!(prediction(&empty(2_000_000_000), Form::Rows).unwrap_err().message().contains("too many empty lists"));
+    }
 }

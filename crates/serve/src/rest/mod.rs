@@ -2,6 +2,7 @@
 
 mod decode;
 mod encode;
+mod fuzzing;
 mod json;
 mod openapi;
 
@@ -22,8 +23,8 @@ use serde_json::json;
 use tfmill::Tensor;
 use tonic::{Code, Status};
 
-use crate::models::version::Entry;
 pub use encode::strict_json;
+pub use fuzzing::echo_request;
 
 use crate::exchange::{Exchange, Verb};
 use crate::net::body::{self, BodyError, Room, sized_work};
@@ -267,14 +268,4 @@ async fn infer(exchange: &Exchange, spec: &ModelSpec, body: &[u8]) -> Result<Str
         Verb::Classify => encode::classification(&inference::classifications(&outputs, count)?),
         _ => encode::regression(&inference::regressions(&outputs, count)?),
     })
-}
-
-/// For fuzzing: decodes a request in each of its forms, and encodes its inputs as an answer.
-pub fn echo_request(body: &[u8], signature: &tfmill::Signature) {
-    let Ok(request) = decode::Request::parse(body) else { return };
-    let _ = request.examples().and_then(|examples| inference::example_inputs(&examples, 1 << 20));
-    let (method, defaults, batching, history, queue) = Default::default();
-    let signature = signature.clone();
-    let entry = Entry { signature, method, defaults, is_runnable: true, is_repeatable: true, batching, history, queue };
-    let _ = request.tensors(&entry).and_then(|(inputs, form)| encode::prediction(&inputs, form));
 }

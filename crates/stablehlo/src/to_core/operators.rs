@@ -89,7 +89,7 @@ impl<'g, 'a> Node<'g, 'a> {
         let array = |name| read_array(attributes, name);
         let ints = |name| array(name).map(|values| g.ints(values));
         let has = |name: &str, value: Attribute| attributes.0.get(name) == Some(&value);
-        let starts = |scalars: &[Term<'g>]| g.vector(&Vec::from_iter(scalars.iter().map(|each| each.cast(DType::I32))));
+        let starts = |scalars: &[Term<'g>]| g.vector(scalars);
         let one = match (name, &self.operands[..]) {
             (_, &[x]) if let Some(kind) = kind_of(dialect::UNARY, name) => x.unary(kind),
             (_, &[x, y]) if let Some(kind) = kind_of(dialect::BINARY, name) => {

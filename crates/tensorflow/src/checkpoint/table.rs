@@ -8,6 +8,8 @@ use tfmill_tensor::Bytes;
 const FOOTER_SIZE: usize = 48;
 const MAGIC: u64 = 0xdb47_7524_8b80_fb57;
 /// A block is followed by the kind of its compression and by a checksum.
+/// Snappy makes at most 64 bytes of 3.
+const MOST_COMPRESSION: usize = 22;
 const TRAILER_SIZE: usize = 5;
 
 /// Checksums are stored disguised, so that data that holds checksums can be summed well.
@@ -37,6 +39,9 @@ fn block(file: &Bytes, handle: &mut Bytes) -> Result<Bytes> {
     );
     match trailer[0] {
         0 => Ok(content),
+        1 if snap::raw::decompress_len(&content).is_ok_and(|claimed| claimed / MOST_COMPRESSION > length) => {
+            bail!("the block at byte {offset} claims more than it can hold")
+        }
         1 => snap::raw::Decoder::new()
             .decompress_vec(&content)
             .map(Bytes::from)

@@ -56,6 +56,7 @@ fn find(graph: &Graph) -> Result<BTreeMap<String, Frame>> {
         match &node.role {
             Role::Op(_) | Role::Copy { .. } | Role::Argument => {}
             _ if node.inputs.len() < 1 + usize::from(matches!(node.role, Role::Switch)) => return Err(malformed(node)),
+            Role::Merge if node.types.is_empty() => return Err(malformed(node)),
             Role::Enter { frame } => frames.entry(frame.clone()).or_default().enters.push(id),
             Role::Merge => {
                 let Some(next) = input(|role| matches!(role, Role::NextIteration)) else { continue };

@@ -8,8 +8,8 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use tfmill_ir::ops::Core;
 use tfmill_ir::{
-    Attribute, Attributes, Builder, Dim, Error, Function, Generic, ListType, Location, Place, RegionId, Result, Shape,
-    TensorType, Type, ValueId, Values, Variable,
+    Attribute, Attributes, Builder, Error, Function, Generic, Location, Place, RegionId, Result, Shape, Type, ValueId,
+    Values, Variable,
 };
 use tfmill_tensor::{Bytes, DType, Tensor};
 
@@ -24,6 +24,8 @@ pub enum Note {
     Array { may_grow: bool, forward: Option<ValueId>, gradients: Vec<(Bytes, ValueId)> },
     /// A stack with a greatest size. With `depth`, a variable that counts its items, its list is always that long.
     Stack { limit: ValueId, depth: Option<ValueId> },
+    /// A table, with the shape of each of its values.
+    Table { value_shape: Shape },
     /// A table that is saved with its empty and deleted buckets, which have these keys.
     DenseTable { unused: Vec<ValueId> },
     /// What a branch gives in place of a list that only another branch computes.
@@ -40,27 +42,19 @@ pub struct Emitter {
     pub failure: RefCell<Option<Error>>,
     pub notes: RefCell<FxHashMap<ValueId, Note>>,
     pub variables: RefCell<BTreeMap<String, Variable>>,
-    /// The contents of files, by their names without folders.
+    /// The contents of files, by their paths in the model's folder.
     pub assets: FxHashMap<String, Bytes>,
     /// How many streams of random numbers there are.
     pub streams: Cell<usize>,
-}
-
-fn shapeless(ty: &Type) -> Type {
-    match ty {
-        Type::Tensor(tensor) => Type::unranked(tensor.dtype),
-        Type::List(list) => Type::List(ListType {
-            element: TensorType::new(list.element.dtype, Shape::UNRANKED),
-            length: Dim::Unknown,
-            unset: false,
-        }),
-        other => other.clone(),
-    }
+    /// The ops of the source that have been visited for this function.
+    pub visited: Cell<usize>,
+    /// The calls and regions around the present op.
+    pub depth: Cell<usize>,
 }
 
 impl Emitter {
     pub fn new(variables: BTreeMap<String, Variable>, assets: FxHashMap<String, Bytes>) -> Emitter {
-        let (location, failure, notes, streams) = Default::default();
+        let (location, failure, notes, streams, visited, depth) = Default::default();
         let place = Cell::new(Place::End(Function::default().body()));
         Emitter {
             function: RefCell::default(),
@@ -71,12 +65,15 @@ impl Emitter {
             variables: variables.into(),
             assets,
             streams,
+            visited,
+            depth,
         }
     }
 
     /// Hands over the function, and starts an empty one.
     pub fn finish(&mut self) -> Function {
         self.notes.get_mut().clear();
+        self.visited.set(0);
         self.function.take()
     }
 
@@ -145,7 +142,7 @@ impl Emitter {
 
     /// A shape, axes or indices.
     pub fn int<'e>(&'e self, value: impl Operand<'e>) -> Term<'e> {
-        value.term(self, DType::I32)
+        value.int32(self)
     }
 
     pub fn string(&self, value: impl Into<Bytes>) -> Term<'_> {
@@ -328,7 +325,7 @@ impl Emitter {
         let enter = || {
             let region = self.function.borrow_mut().add_region();
             let argument = move |first: Term<'e>| {
-                let ty = shapeless(&first.ty());
+                let ty = first.ty().shapeless();
                 self.term(self.function.borrow_mut().add_argument(region, &ty))
             };
             (region, with_handles(Box::new(argument)))

@@ -9,7 +9,7 @@ mod term;
 mod walk;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tfmill_ir::passes::{referenced, remove_dead_code};
+use tfmill_ir::passes::{check_inlining, referenced, remove_dead_code};
 use tfmill_ir::{Function, Module, Result};
 
 use crate::{dialect, initializers, text_module};
@@ -35,6 +35,7 @@ pub fn to_core(module: &mut Module) -> Result<()> {
     if !module.functions.values().any(has_tensorflow_ops) {
         return Ok(());
     }
+    check_inlining(&module.functions)?;
     let mut assets = FxHashMap::default();
     for asset in module.declarations.extract_if(.., |declaration| &*declaration.name == dialect::ASSET) {
         assets.insert(asset.attributes.get("filename")?, asset.attributes.get("contents")?);

@@ -1,7 +1,7 @@
 //! Values of the lowered function, with operators and short names for the `core` ops.
 
 use tfmill_ir::ops::{Activation, Binary, Combine, Core, PadMode, Reduction, SliceMasks, Unary};
-use tfmill_ir::{Error, Shape, Type, ValueId};
+use tfmill_ir::{Shape, Type, ValueId};
 use tfmill_tensor::{DType, Tensor};
 
 use super::emitter::Emitter;
@@ -16,10 +16,17 @@ pub struct Term<'e> {
 /// A term, or numbers that become a constant of the type that their place asks for.
 pub trait Operand<'e> {
     fn term(self, out: &'e Emitter, dtype: DType) -> Term<'e>;
+
+    /// Where [`Operand::term`] would wrap a number that is too large, this fails.
+    fn int32(self, out: &'e Emitter) -> Term<'e>;
 }
 
 impl<'e> Operand<'e> for Term<'e> {
     fn term(self, _: &'e Emitter, _: DType) -> Term<'e> {
+        self
+    }
+
+    fn int32(self, _: &'e Emitter) -> Term<'e> {
         self
     }
 }
@@ -27,6 +34,13 @@ impl<'e> Operand<'e> for Term<'e> {
 impl<'e> Operand<'e> for Tensor {
     fn term(self, out: &'e Emitter, dtype: DType) -> Term<'e> {
         out.ok(self.cast(dtype)).map_or(Term { out, id: None }, |value| out.constant(value))
+    }
+
+    fn int32(self, out: &'e Emitter) -> Term<'e> {
+        match self.integers().unwrap_or_default().into_iter().find(|&value| i32::try_from(value).is_err()) {
+            Some(value) => out.refuse(format!("{value} is too large for a size or an index")),
+            None => self.term(out, DType::I32),
+        }
     }
 }
 
@@ -36,6 +50,11 @@ macro_rules! operands {
             fn term(self, out: &'e Emitter, dtype: DType) -> Term<'e> {
                 let $value = self;
                 $tensor.term(out, dtype)
+            }
+
+            fn int32(self, out: &'e Emitter) -> Term<'e> {
+                let $value = self;
+                $tensor.int32(out)
             }
         }
     )*};
@@ -175,12 +194,6 @@ impl<'e> Term<'e> {
 
     pub fn fixed_integers(self, what: &str) -> Vec<i64> {
         self.out.ok(self.fixed(what).integers()).unwrap_or_default()
-    }
-
-    pub fn fixed_integer(self, what: &str) -> i64 {
-        let one = <[i64; 1]>::try_from(self.fixed_integers(what))
-            .map_err(|_| Error::invalid(format!("its {what} must be one value")));
-        self.out.ok(one).unwrap_or_default()[0]
     }
 }
 

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use tfmill_ir::ops::Core;
+use tfmill_ir::passes::MAX_OPS;
 use tfmill_ir::text::MAX_NESTING;
 use tfmill_ir::{Error, Function, Generic, OpId, OpKind, Place, RegionId, Result, Symbol, Type, ValueId, Values};
 use tfmill_tensor::DType;
@@ -22,9 +23,6 @@ pub const STRUCTURE: &str = "BatchFunction Case Enter Exit For If LoopCond Merge
 
 const FILE_OPS: &str = "CreateSummaryFileWriter DebugIdentity DebugIdentityV2 DebugIdentityV3 GenerateVocabRemapping ImmutableConst \
     LoadAndRemapMatrix MatchingFiles MergeV2Checkpoints ReadFile Restore RestoreSlice RestoreV2 Save SaveSlices SaveV2 WriteFile";
-
-/// Calls that nest and repeat can ask for exponentially many ops.
-const MAX_OPS: usize = 20_000_000;
 
 pub fn function(out: &mut Emitter, sources: &BTreeMap<String, Function>, name: &str) -> Result<Function> {
     let source = &sources[name];
@@ -95,17 +93,19 @@ impl<'e> Frame<'e> {
             )))];
         }
         self.bind(source.arguments(region), arguments);
-        let location = out.location.borrow().clone();
+        let (location, depth) = (out.location.borrow().clone(), out.depth.replace(out.depth.get() + 1));
         for op in source.ops(region).filter(|&op| Some(op) != source.terminator(region)) {
             if out.failure.borrow().is_some() {
                 break;
             }
             out.location
                 .replace(Some(source.location(op)).filter(|own| !own.is_unknown()).unwrap_or(&location).clone());
+            out.visited.update(|count| count + 1);
             let results = self.op(op);
             self.bind(source.results(op), &results);
         }
         out.location.replace(location);
+        out.depth.set(depth);
         source.terminator(region).map_or(Vec::new(), |last| self.operands(last, |_| false))
     }
 
@@ -212,7 +212,8 @@ impl<'e> Frame<'e> {
         let Some((name, source)) = self.sources.get_key_value(name) else {
             return vec![out.fail(Error::invalid(format!("there is no function {name:?}")))];
         };
-        if self.callers.len() >= MAX_NESTING || out.function().op_capacity() > MAX_OPS {
+        // Cycles of calls can come to more than `check_inlining` counts.
+        if out.depth.get() > MAX_NESTING || out.visited.get() > MAX_OPS {
             return vec![
                 out.refuse(format!("calls nest more than {MAX_NESTING} deep, or add up to more than {MAX_OPS} ops")),
             ];

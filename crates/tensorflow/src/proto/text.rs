@@ -66,6 +66,18 @@ fn fields(message: &str) -> &'static str {
     }
 }
 
+/// Whether a field that tfmill does not read cannot exist. Dropping it could change an answer.
+fn is_misspelt(message: &str, name: &str) -> bool {
+    let unread: &[&str] = match message {
+        "Tensor" => &["version_number", "resource_handle_val", "variant_val", "float8_val"],
+        "Node" => &["experimental_debug_info", "experimental_type"],
+        "Dim" => &["name"],
+        "Attr" | "AttrEntry" | "List" | "Shape" => &[],
+        _ => return false,
+    };
+    !unread.contains(&name)
+}
+
 #[derive(Clone, Copy)]
 struct Field {
     number: u64,
@@ -144,8 +156,11 @@ impl<'a> Reader<'a> {
         }
         let mut binary = Vec::new();
         while self.peek() != end {
-            let field =
-                field(message, self.word(if end.is_some() { "a field or a closing brace" } else { "a field" })?);
+            let name = self.word(if end.is_some() { "a field or a closing brace" } else { "a field" })?;
+            let field = field(message, name);
+            if field.is_none() && is_misspelt(message, name) {
+                return Err(self.error(format!("{message} has no field `{name}`")));
+            }
             self.eat(b':');
             if self.eat(b'[') {
                 while !self.eat(b']') {

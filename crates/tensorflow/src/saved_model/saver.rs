@@ -29,6 +29,10 @@ pub fn trace(main: &MainGraph<'_>, restore_op: &str) -> Result<Restored> {
     let mut module = Module::default();
     main.add_initializer(&mut module, "restore", &[restore_op])?;
     main.library.import_callees(&mut module)?;
+    ensure!(
+        tfmill_ir::passes::check_inlining(&module.functions)?.is_empty(),
+        "a function of the restore op calls itself"
+    );
     let mut tracer = Tracer { module: &module, restored: Restored::default() };
     tracer.function(module.function(&module.initializers[0])?, Vec::new(), 0)?;
     Ok(tracer.restored)

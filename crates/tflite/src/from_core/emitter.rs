@@ -5,8 +5,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use tfmill_ir::ops::Core;
 use tfmill_ir::{
-    Attributes, Dim, Function, Generic, Location, Module, Place, Quantization, Result, Shape, TensorType, Type,
-    ValueId, Values, bail,
+    Attributes, Function, Generic, Location, Module, Place, Quantization, Result, Shape, TensorType, Type, ValueId,
+    Values, bail,
 };
 use tfmill_tensor::{DType, Tensor};
 
@@ -146,10 +146,7 @@ impl<'a> Emitter<'a> {
 
     /// A shape as the operand of a reshape, if -1 can stand for all that is unknown of it.
     pub fn constant_shape(&mut self, shape: &Shape) -> Option<ValueId> {
-        let dims = shape.dims()?;
-        let unknown = dims.iter().filter(|dim| dim.known().is_none()).count();
-        let fits = unknown == 0 || unknown == 1 && !dims.contains(&Dim::Known(0));
-        fits.then(|| self.ints(dims.iter().map(|dim| dim.known().unwrap_or(-1))))
+        shape.as_target().map(|sizes| self.ints(sizes))
     }
 
     /// With its axes permuted: in the file, if it is a constant. An empty permutation changes nothing.

@@ -60,13 +60,7 @@ fn reason(function: &mut Function, op: OpId, tables: &[String]) -> Option<String
 /// The names of the first numeric tensors from which a function's results follow without the refused ops.
 fn cuts(function: &Function, refused: &FxHashSet<OpId>) -> Vec<String> {
     let ops: Vec<OpId> = function.ops(function.body()).collect();
-    let inputs = |op: OpId| {
-        function
-            .regions(op)
-            .iter()
-            .flat_map(|&region| function.captures(region))
-            .chain(function.operands(op).iter().copied())
-    };
+    let inputs = |op: OpId| function.reads(op).into_iter();
     let mut front = FxHashSet::default();
     let mut tainted = FxHashSet::<ValueId>::default();
     for &op in &ops {

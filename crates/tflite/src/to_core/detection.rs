@@ -56,6 +56,8 @@ impl<'g> Detector<'g> {
 
     /// Suppresses each class on its own, and keeps the best of all.
     fn regular(&self, classes: usize, limit: usize, per_class: usize) -> Result<[Term<'g>; 4]> {
+        const MOST_CLASSES: usize = 1 << 15;
+        tfmill_ir::ensure!(classes <= MOST_CLASSES, "{classes} classes are more than {MOST_CLASSES}");
         let (g, mut found) = (self.boxes.graph, [Vec::new(), Vec::new(), Vec::new()]);
         for class in 0..classes {
             let kept = self.suppress(self.scores.at(1, class), per_class.min(limit))?;

@@ -18,6 +18,7 @@ use std::collections::BTreeMap;
 use node::Node;
 use rustc_hash::FxHashMap;
 use tfmill_ir::ops::Core;
+use tfmill_ir::passes::{MAX_OPS, check_inlining};
 use tfmill_ir::text::MAX_NESTING;
 use tfmill_ir::{
     Attributes, Builder, Error, ErrorKind, Function, Generic, Module, OpId, RegionId, Result, Shape, Symbol,
@@ -27,9 +28,6 @@ use tfmill_legalize::{Graph, Term};
 
 use crate::dialect::{self, Constant};
 use crate::file::schema::{BUILTINS, Builtin};
-
-/// Subgraphs that use each other repeatedly can ask for exponentially many ops.
-const MAX_OPS: usize = 10_000_000;
 
 const CONTROL_FLOW: [&str; 5] = ["if", "while", "call_once", "stablehlo_composite", "stablehlo_case"];
 const STOCK_CUSTOM_OPS: [(&str, Lowering); 3] = [
@@ -77,6 +75,7 @@ pub fn lower(module: &mut Module, keeps_fused: bool) -> Result<()> {
         return Ok(());
     }
     crate::upstream::adopt(module)?;
+    check_inlining(&module.functions)?;
     let sources = std::mem::take(&mut module.functions);
     let mut lowerer = Lowerer {
         sources: &sources,
@@ -136,10 +135,7 @@ impl<'a> Lowerer<'a> {
     ) -> Result<Vec<ValueId>> {
         let source = self.source(name)?;
         let parameters = source.arguments(source.body());
-        ensure!(
-            depth < MAX_NESTING / 2 && b.op_capacity() < MAX_OPS,
-            "subgraph {name:?} runs itself, or is nested too deeply"
-        );
+        ensure!(depth < MAX_NESTING / 2, "subgraph {name:?} runs itself, or is nested too deeply");
         ensure!(
             parameters.len() == arguments.len(),
             "subgraph {name:?} takes {} values, not {}",
@@ -167,6 +163,7 @@ impl<'a> Lowerer<'a> {
         let source = self.source(name)?;
         for op in source.ops(region).filter(|&op| Some(op) != source.terminator(region)) {
             b.location = source.location(op).clone();
+            ensure!(b.op_capacity() <= MAX_OPS, "the model has more than {MAX_OPS} ops once it is lowered");
             let is_absent = |value| !values.contains_key(value);
             ensure!(
                 dialect::parts(source, op).is_some() || !source.operands(op).iter().any(is_absent),

@@ -12,6 +12,9 @@ use tfmill_tensor::{Bytes, DType};
 use crate::dialect;
 use crate::file::flex;
 
+/// These copy bytes, whatever the scales of their input and their output.
+const COPYING: &str = "gather gather_nd reshape reverse_v2 slice squeeze strided_slice tile transpose";
+
 pub struct Node<'g, 'a> {
     pub g: &'g Graph,
     pub source: &'a Function,
@@ -75,7 +78,10 @@ impl<'g> Node<'g, '_> {
         let x = self.stored(at).ok()?;
         let is_handed_on =
             self.result_quantization(0).is_none() && self.result_dtype(0).is_ok_and(|dtype| dtype == x.dtype());
-        Some(if is_handed_on { x } else { dequantized(x, self.quantization(at)) })
+        let is_relabelled = self.quantization(at) != self.result_quantization(0)
+            && self.result_dtype(0).is_ok_and(|dtype| dtype == x.dtype())
+            && COPYING.split_whitespace().any(|name| name == self.name);
+        Some(if is_handed_on || is_relabelled { x } else { dequantized(x, self.quantization(at)) })
     }
 
     pub fn input(&self, at: usize) -> Result<Term<'g>> {

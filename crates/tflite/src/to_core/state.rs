@@ -78,7 +78,15 @@ fn import<'g>(n: &Node<'g, '_>) -> Result<Vec<Term<'g>>> {
         _ => keys.integers().is_ok_and(|all| all.iter().collect::<rustc_hash::FxHashSet<_>>().len() == all.len()),
     });
     let insert = |keys, values| g.build_all(Core::TableInsert { clear: false }, &[table, keys, values]);
-    if are_distinct && values.tensor().is_some() {
+    let table_of = |op| {
+        let handle = n.source.producer(*n.source.operands(op).first()?)?;
+        n.source.generic(handle)?.attributes.get::<i64>("table_id").ok()
+    };
+    let is_rival = |op| n.source.kind(op) == n.source.kind(n.op) && table_of(op) == table_of(n.op);
+    if are_distinct
+        && values.tensor().is_some()
+        && n.source.all_ops().into_iter().find(|&op| is_rival(op)) == Some(n.op)
+    {
         return insert(keys, values);
     }
     let backwards = |x: Term<'g>| x.flatten().apply(Core::Reverse, &[g.ints([0])]);

@@ -7,17 +7,28 @@ use tfmill_ir::{Error, Result};
 
 use crate::output::Draft;
 
-/// Writes the bytes of `model` to `source`, and a header beside it. `micro` is the arena's size and the resolver's methods.
-pub fn write(model: &Path, source: &Path, micro: Option<(usize, Vec<String>)>) -> Result<()> {
-    let bytes = tfmill_tensor::map_file(model).map_err(|cause| Error::io("read back", source, cause))?;
-    let (name, size, header) = (identifier(source), bytes.len(), source.with_extension("h"));
+const MARK: &str = "// Written by tfmill.";
+
+/// Refuses a source whose header, which the caller has not named, would replace a file that tfmill did not write.
+pub fn check_header(source: &Path) -> Result<()> {
+    let header = source.with_extension("h");
     if header == source {
         return Err(
             Error::argument(format!("{} would be its own header", source.display())).with_help("end its name in .cc")
         );
     }
+    if header.exists() && !tfmill_ir::files::open(&header)?.starts_with(MARK.as_bytes()) {
+        return Err(Error::io("replace", &header, "tfmill did not write it").with_help("give the output another name"));
+    }
+    Ok(())
+}
+
+/// Writes the bytes of `model` to `source`, and a header beside it. `micro` is the arena's size and the resolver's methods.
+pub fn write(model: &Path, source: &Path, micro: Option<(usize, Vec<String>)>) -> Result<()> {
+    let bytes = tfmill_tensor::map_file(model).map_err(|cause| Error::io("read back", source, cause))?;
+    let (name, size, header) = (identifier(source), bytes.len(), source.with_extension("h"));
     let declarations = format!("extern const unsigned char {name}_data[{size}];\nextern const size_t {name}_size;\n");
-    let mut text = format!("// Written by tfmill.\n#pragma once\n\n#include <stddef.h>\n\n{declarations}");
+    let mut text = format!("{MARK}\n#pragma once\n\n#include <stddef.h>\n\n{declarations}");
     if let Some((arena, methods)) = micro {
         let calls: Vec<String> = methods.iter().map(|method| format!("resolver.{method}() == 0")).collect();
         text += &format!(
@@ -34,7 +45,10 @@ pub fn write(model: &Path, source: &Path, micro: Option<(usize, Vec<String>)>) -
     drafts[0].fill_with(text.as_bytes())?;
     drafts[1].fill(|out| {
         let mut print = || {
-            writeln!(out, "// Written by tfmill.\n#include <stddef.h>\n\nalignas(16) extern const unsigned char {name}_data[{size}] = {{")?;
+            writeln!(
+                out,
+                "{MARK}\n#include <stddef.h>\n\nalignas(16) extern const unsigned char {name}_data[{size}] = {{"
+            )?;
             for line in bytes.chunks(16) {
                 line.iter().try_for_each(|byte| write!(out, " {byte:#04x},"))?;
                 writeln!(out)?;

@@ -11,7 +11,7 @@ use std::path::Path;
 pub use calibration::Calibration;
 pub use options::{Conversion, ConvertOptions, Progress, Stage, Target};
 pub use quantize::{FloatOp, Quantization, QuantizeOptions};
-use tfmill_ir::{Module, Pass, Result};
+use tfmill_ir::{Error, Module, Pass, Result};
 use tfmill_runtime::Executor;
 
 use crate::output::{Draft, FolderDraft};
@@ -37,8 +37,7 @@ impl Model {
         options.check(self.format)?;
         let module = self.present()?;
         if options.stage == Stage::Tf && matches!(module, std::borrow::Cow::Owned(_)) {
-            let changed =
-                tfmill_ir::Error::argument("TensorFlow's ops cannot be written once the model's state has changed");
+            let changed = Error::argument("TensorFlow's ops cannot be written once the model's state has changed");
             return Err(changed.with_help("use --stage core").into());
         }
         Ok(convert(&module, &self.executor, &pipeline::stages(options), output.as_ref(), options, &mut report)?)
@@ -60,7 +59,10 @@ pub(crate) fn convert(
     let mut module = pipeline::run(selected, stages.lowering)?;
     let all_passes = [&stages.in_floats[..], &stages.translating].concat();
     let verifier = |module: &Module, passes, options: &ConvertOptions| {
-        options.verify.then(|| Verifier::new(Recipe { start: module.clone(), passes }, options)).transpose()
+        options
+            .verify
+            .then(|| Verifier::new(Recipe { start: module.clone(), passes }, options, executor.timeout()))
+            .transpose()
     };
     let (mut pending, mut verification, mut quantization) = (verifier(&module, &all_passes, options)?, None, None);
     if let Some(quantize) = &options.quantize {
@@ -108,6 +110,7 @@ pub(crate) fn convert(
         let verified = verify(&verifier, written.map_err(unreadable)?, report)?;
         conversion.verification.get_or_insert(verified);
     }
+    report(Progress { step: "saving", done: 0, total: 1 });
     match draft {
         Destination::File(file) if options.target == Target::CArray => c_array::write(file.path(), output, micro)?,
         Destination::File(file) => file.keep()?,
@@ -124,6 +127,10 @@ enum Destination {
 impl Destination {
     fn new(path: &Path, target: Target) -> Result<Destination> {
         match target {
+            Target::Split if path.join(split::MANIFEST).exists() && !split::has_manifest(path) => {
+                Err(Error::io("replace", path, "it holds another tool's manifest").with_help("name a new folder"))
+            }
+            Target::CArray => c_array::check_header(path).and_then(|()| Draft::new(path)).map(Destination::File),
             Target::Split => FolderDraft::new(path, split::is_part).map(Destination::Folder),
             _ => Draft::new(path).map(Destination::File),
         }

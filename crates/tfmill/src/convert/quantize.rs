@@ -147,7 +147,7 @@ pub(super) fn quantize(
         scheme: *scheme,
         samples: calibration.as_ref().map(|samples| (&read as _, samples.count())),
         stand_ins: match calibration {
-            None if options.calls.is_empty() => verify::valid_calls(float),
+            None if options.calls.is_empty() => verify::valid_calls(float, executor.timeout()),
             _ => given.collect::<Result<_>>()?,
         },
         kept: keep_float.as_deref().map(|text| selected(float, &text.parse()?)).transpose()?.unwrap_or_default(),

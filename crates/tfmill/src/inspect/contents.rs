@@ -154,7 +154,7 @@ pub fn state(module: &Module) -> (Vec<Variable>, Vec<Table>) {
     }
     let written_by = |name: &str, is_table| writers.get(&(name, is_table)).cloned().unwrap_or_default();
     let variable = |(name, variable): (&String, &tfmill_ir::Variable)| {
-        let tensor = Port::of(&tfmill_ir::Port { name: name.clone(), ty: variable.ty.clone() });
+        let tensor = Port::new(name, &variable.ty);
         Variable { tensor, has_value: variable.initial.is_some(), written_by: written_by(name, false) }
     };
     let table = |(name, (keys, values)): (&str, _)| Table {

@@ -75,9 +75,7 @@ pub fn nodes(
 
 fn described(ty: &Type) -> String {
     match ty {
-        Type::Tensor(tensor) => {
-            crate::Port::of(&tfmill_ir::Port { name: String::new(), ty: tensor.clone() }).to_string()
-        }
+        Type::Tensor(tensor) => crate::Port::new("", tensor).to_string(),
         Type::Resource(Some(held)) => format!("variable of {}", described(held)),
         other => other.to_string(),
     }

@@ -161,7 +161,7 @@ fn describe(format: Format, source: &Module, options: &InspectOptions) -> tfmill
         findings.push(Finding::new(violation.message, Some(&violation.op), &violation.location, 1));
     }
 
-    let lowered = pipeline::run(source.clone(), &[pipeline::LOWER, &[tfmill_ir::passes::INLINE]].concat());
+    let lowered = pipeline::flattened(source.clone());
     (inspection.variables, inspection.tables) = contents::state(lowered.as_ref().unwrap_or(source));
     let mut shaped = None;
     match (lowered, chosen) {

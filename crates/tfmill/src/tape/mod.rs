@@ -160,7 +160,7 @@ impl Tape {
 
         let state =
             edges.iter().any(Option::is_some).then(|| engine.state().map(|state| state.snapshot())).transpose()?;
-        let results = program.call_until(&arguments, &options.interrupt(model.timeout))?;
+        let results = program.call_until(&arguments, &options.interrupt())?;
         let dtypes = signature.inputs.iter().map(|port| values[&port.name].dtype()).collect();
         let call =
             |state| record::Call { engine, build: build.clone(), signature: at, arguments, dtypes, variables, state };
@@ -198,12 +198,8 @@ impl Tape {
         let mut gradients = vec![None; sources.len()];
         if let Some(edge) = own(target) {
             let weights = weights.cloned().unwrap_or(Tensor::scalar(1f32)).cast(target.value.dtype())?;
-            gradients = record::gradients(
-                &edge,
-                weights.broadcast_to(target.value.shape())?,
-                &sources,
-                &options.interrupt(None),
-            )?;
+            gradients =
+                record::gradients(&edge, weights.broadcast_to(target.value.shape())?, &sources, &options.interrupt())?;
         }
         if !self.is_persistent {
             self.recording.close();

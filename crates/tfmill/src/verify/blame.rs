@@ -10,7 +10,7 @@ use crate::{Tensor, pipeline};
 
 /// The error for a mismatch in the last of `calls`. `output` is the one that differs, unless the call failed.
 pub fn explain(
-    source: &Module,
+    source: &Session<'_>,
     recipe: &Recipe<'_>,
     written: &Module,
     calls: &[Trial],
@@ -20,9 +20,9 @@ pub fn explain(
 ) -> Error {
     let mut message = "verification failed".to_owned();
     if let Some((last, history)) = calls.split_last() {
-        let replay = Replay { source, history, last, tolerance };
+        let replay = Replay { source: source.module, timeout: source.timeout, history, last, tolerance };
         let shapes: Vec<&[usize]> = last.inputs.iter().map(Tensor::shape).collect();
-        let name = &source.signatures[last.signature].name;
+        let name = &source.module.signatures[last.signature].name;
         message += &format!(": signature {name:?} {what}\n  in call {}, with inputs of shapes {shapes:?}", calls.len());
         let (culprit, before, after) = replay.first_wrong_stage(recipe, written);
         message +=
@@ -37,17 +37,22 @@ pub fn explain(
 
 /// The first op of `second` that leads to an output unlike that of `first`.
 pub fn first_difference(
-    first: &Module,
+    first: &Session<'_>,
     second: &Module,
     trial: &Trial,
     output: usize,
     tolerance: f64,
 ) -> Option<Location> {
-    Replay { source: first, history: &[], last: trial, tolerance }.first_wrong_op(first, second, Some(output))
+    Replay { source: first.module, timeout: first.timeout, history: &[], last: trial, tolerance }.first_wrong_op(
+        first.module,
+        second,
+        Some(output),
+    )
 }
 
 struct Replay<'a> {
     source: &'a Module,
+    timeout: Option<std::time::Duration>,
     history: &'a [Trial],
     last: &'a Trial,
     tolerance: f64,
@@ -77,7 +82,7 @@ impl Fingerprint {
 
 impl Replay<'_> {
     fn run(&self, module: &Module, mut watch: impl FnMut(&Function, OpId, &[Value]) + Send) -> Result<Vec<Tensor>> {
-        Session::new(module, self.source).after(self.history).call(self.last, Some(&mut watch))
+        Session::new(module, self.source, self.timeout).after(self.history).call(self.last, Some(&mut watch))
     }
 
     /// The first pass after which the answer is wrong, with the modules on either side of it, in `core`.

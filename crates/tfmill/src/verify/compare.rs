@@ -1,7 +1,6 @@
 //! Runs any two models on the same inputs.
 
 use tfmill_eval::Difference;
-use tfmill_ir::passes::INLINE;
 use tfmill_ir::{Error, Module, Port};
 
 use super::generate::Generator;
@@ -44,7 +43,7 @@ impl Model {
     pub fn compare(&self, other: &Model, call: &Call, tolerance: Option<f64>) -> Result<Comparison> {
         let alone = |model: &Model, name: Option<&str>| {
             let module = pipeline::pruned(&model.source, &[signature::position(&model.source, name)?])?;
-            let module = pipeline::run(module, &[pipeline::LOWER, &[INLINE]].concat())?;
+            let module = pipeline::flattened(module)?;
             pipeline::refuse_unsupported(&module).map(|()| module)
         };
         let name = call.signature.as_deref();
@@ -61,17 +60,18 @@ impl Model {
             if given.is_some() { Box::new(given.into_iter()) } else { Box::new(generator.candidates()) };
         for inputs in candidates {
             let trial = Trial { signature: 0, inputs: inputs? };
-            let (expected, found) =
-                match side_by_side(&[Session::new(&first, &first), Session::new(&second, &first)], &trial) {
-                    [Ok(expected), Ok(found)] => (expected, found),
-                    [Ok(_), Err(error)] => {
-                        return Err(error.context("the second model fails where the first does not").into());
-                    }
-                    [Err(error), _] => {
-                        failure = error.context("the first model fails");
-                        continue;
-                    }
-                };
+            let sessions = [(&first, self), (&second, other)]
+                .map(|(module, model)| Session::new(module, &first, model.executor.timeout()));
+            let (expected, found) = match side_by_side(&sessions, &trial)? {
+                [Ok(expected), Ok(found)] => (expected, found),
+                [Ok(_), Err(error)] => {
+                    return Err(error.context("the second model fails where the first does not").into());
+                }
+                [Err(error), _] => {
+                    failure = error.context("the first model fails");
+                    continue;
+                }
+            };
             let differences =
                 Vec::from_iter(expected.iter().zip(&found).map(|(wanted, got)| Difference::between(wanted, got)));
             if call.inputs.is_empty() && !differences.iter().any(|each| each.is_informative) {
@@ -88,7 +88,7 @@ impl Model {
             let culprit = outputs
                 .iter()
                 .position(|output| !output.is_same)
-                .and_then(|at| blame::first_difference(&first, &second, &trial, at, tolerance));
+                .and_then(|at| blame::first_difference(&sessions[0], &second, &trial, at, tolerance));
             let input_shapes = trial.inputs.iter().map(|input| input.shape().to_vec()).collect();
             return Ok(Comparison {
                 input_shapes,

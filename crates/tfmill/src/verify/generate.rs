@@ -152,17 +152,22 @@ impl<'a> Generator<'a> {
 
 /// The shortest axis that a value indexes.
 fn index_bound(function: &Function, value: ValueId) -> Option<usize> {
-    let bound = |each: &tfmill_ir::Use| match (function.core(each.op)?, each.operand, function.operands(each.op)) {
-        (Core::Gather { .. }, 1, &[table, _, axis]) => {
-            function.shape(table).dim(*function.integers(axis)?.first()?).size()
-        }
-        (Core::OneHot { .. }, 0, &[_, depth, ..]) => usize::try_from(*function.integers(depth)?.first()?).ok(),
-        (Core::Cast { .. } | Core::Reshape | Core::ExpandDims | Core::Squeeze { .. }, 0, _) => {
-            index_bound(function, function.result(each.op))
-        }
-        _ => None,
-    };
-    function.uses(value).iter().filter_map(bound).min().filter(|&bound| bound > 0)
+    let (mut bounds, mut pending) = (Vec::new(), vec![value]);
+    while let Some(value) = pending.pop() {
+        let bound = |each: &tfmill_ir::Use| match (function.core(each.op)?, each.operand, function.operands(each.op)) {
+            (Core::Gather { .. }, 1, &[table, _, axis]) => {
+                function.shape(table).dim(*function.integers(axis)?.first()?).size()
+            }
+            (Core::OneHot { .. }, 0, &[_, depth, ..]) => usize::try_from(*function.integers(depth)?.first()?).ok(),
+            (Core::Cast { .. } | Core::Reshape | Core::ExpandDims | Core::Squeeze { .. }, 0, _) => {
+                pending.push(function.result(each.op));
+                None
+            }
+            _ => None,
+        };
+        bounds.extend(function.uses(value).iter().filter_map(bound));
+    }
+    bounds.into_iter().min().filter(|&bound| bound > 0)
 }
 
 fn words(module: &Module) -> Vec<Bytes> {

@@ -8,6 +8,8 @@ mod session;
 #[cfg(test)]
 mod tests;
 
+use std::time::Duration;
+
 use tfmill_ir::ops::Core;
 use tfmill_ir::passes::MERGE_FUNCTIONS;
 use tfmill_ir::{Error, ErrorKind, Module, Pass, Result};
@@ -79,11 +81,12 @@ pub(crate) struct Verifier<'a> {
     source: Module,
     given: Vec<Trial>,
     tolerance: f64,
+    timeout: Option<Duration>,
 }
 
 impl<'a> Verifier<'a> {
     /// Checks the caller's inputs, before any long work.
-    pub fn new(recipe: Recipe<'a>, options: &ConvertOptions) -> Result<Verifier<'a>> {
+    pub fn new(recipe: Recipe<'a>, options: &ConvertOptions, timeout: Option<Duration>) -> Result<Verifier<'a>> {
         let source = pipeline::run(recipe.start.clone(), pipeline::LOWER)?;
         let trial = |call: &crate::Call| {
             let at = signature::position(&source, call.signature.as_deref())?;
@@ -99,12 +102,12 @@ impl<'a> Verifier<'a> {
             );
         }
         let given = options.calls.iter().map(trial).collect::<Result<_>>()?;
-        Ok(Verifier { recipe, source, given, tolerance })
+        Ok(Verifier { recipe, source, given, tolerance, timeout })
     }
 
     pub fn compare(&self, written: &Module, report: &mut dyn FnMut(&str, usize, usize)) -> Result<Verification> {
-        let Verifier { recipe, source, given, tolerance } = self;
-        let mut record = Record::new(source, written, recipe, *tolerance);
+        let Verifier { recipe, source, given, tolerance, timeout } = self;
+        let mut record = Record::new(source, written, recipe, *tolerance, *timeout);
         let (has_state, stand_ins) = (record.has_state, stand_ins(source, written)?);
         let mut generators: Vec<_> =
             source.signatures.iter().map(|each| Generator::new(source, written, each)).collect();
@@ -140,14 +143,14 @@ impl<'a> Verifier<'a> {
 }
 
 /// A call of each signature, on generated inputs, that the module is seen to accept.
-pub(crate) fn valid_calls(module: &Module) -> Vec<tfmill_quantize::Call> {
+pub(crate) fn valid_calls(module: &Module, timeout: Option<Duration>) -> Vec<tfmill_quantize::Call> {
     let call = |(at, signature)| {
         let mut trials = Generator::new(module, module, signature)
             .candidates()
             .flatten()
             .map(|inputs| Trial { signature: at, inputs });
         let Trial { signature, inputs } =
-            trials.find(|trial| Session::new(module, module).call(trial, None).is_ok())?;
+            trials.find(|trial| Session::new(module, module, timeout).call(trial, None).is_ok())?;
         Some(tfmill_quantize::Call { signature, inputs })
     };
     module.signatures.iter().enumerate().filter_map(call).collect()

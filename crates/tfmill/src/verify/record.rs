@@ -1,5 +1,7 @@
 //! Judges each call, and keeps what the calls have shown.
 
+use std::time::Duration;
+
 use tfmill_eval::Difference;
 use tfmill_ir::ops::{Core, Effect};
 use tfmill_ir::{Error, ErrorKind, Module, Result, Signature};
@@ -49,11 +51,17 @@ impl Inconclusive {
 }
 
 impl<'a> Record<'a> {
-    pub fn new(source: &'a Module, written: &'a Module, recipe: &'a Recipe<'a>, tolerance: f64) -> Record<'a> {
+    pub fn new(
+        source: &'a Module,
+        written: &'a Module,
+        recipe: &'a Recipe<'a>,
+        tolerance: f64,
+        timeout: Option<Duration>,
+    ) -> Record<'a> {
         let unchecked =
             |signature: &Signature| Shown { unseen: (0..signature.outputs.len()).collect(), ..Shown::default() };
         Record {
-            sides: [Session::new(source, source), Session::new(written, source)],
+            sides: [source, written].map(|module| Session::new(module, source, timeout)),
             recipe,
             tolerance,
             has_state: changes_state(source) || changes_state(written),
@@ -106,7 +114,7 @@ impl<'a> Record<'a> {
     }
 
     fn judge(&mut self, trial: &Trial) -> Result<Result<(), Inconclusive>> {
-        let [expected, found] = side_by_side(&self.sides, trial);
+        let [expected, found] = side_by_side(&self.sides, trial)?;
         let expected = match expected {
             Ok(outputs) => outputs,
             Err(error) => return Ok(Err(Inconclusive::SourceFails(error))),
@@ -114,7 +122,7 @@ impl<'a> Record<'a> {
         let (at, source) = (trial.signature, self.sides[0].module);
         let mismatch = |output: Option<usize>, what: String| {
             let calls = [&self.history[..], std::slice::from_ref(trial)].concat();
-            blame::explain(source, self.recipe, self.sides[1].module, &calls, output, self.tolerance, what)
+            blame::explain(&self.sides[0], self.recipe, self.sides[1].module, &calls, output, self.tolerance, what)
         };
         let found = match found {
             Ok(outputs) => outputs,

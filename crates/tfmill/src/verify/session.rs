@@ -2,9 +2,10 @@
 
 use std::sync::OnceLock;
 use std::thread;
+use std::time::Duration;
 
-use tfmill_eval::{Interpreter, State, Watcher};
-use tfmill_ir::{Error, Module, Port, Result, ensure};
+use tfmill_eval::{Interpreter, Interrupt, State, Watcher};
+use tfmill_ir::{Error, ErrorKind, Module, Port, Result, ensure};
 
 use crate::Tensor;
 
@@ -24,18 +25,20 @@ pub struct Trial {
 pub struct Session<'a> {
     pub module: &'a Module,
     source: &'a Module,
+    /// For each call.
+    pub timeout: Option<Duration>,
     state: State,
     initialized: OnceLock<Result<()>>,
 }
 
 impl<'a> Session<'a> {
-    pub fn new(module: &'a Module, source: &'a Module) -> Session<'a> {
-        Session { module, source, state: State::new(module), initialized: OnceLock::new() }
+    pub fn new(module: &'a Module, source: &'a Module, timeout: Option<Duration>) -> Session<'a> {
+        Session { module, source, timeout, state: State::new(module), initialized: OnceLock::new() }
     }
 
     /// A new session of the same module, which has taken these calls.
     pub fn after(&self, history: &[Trial]) -> Session<'a> {
-        let session = Session::new(self.module, self.source);
+        let session = Session::new(self.module, self.source, self.timeout);
         // A call that fails here fails the same way for whoever needs its result.
         history.iter().for_each(|trial| drop(session.call(trial, None)));
         session
@@ -61,6 +64,7 @@ impl<'a> Session<'a> {
             ensure!(fits, "input {:?} is declared as {}, and so cannot be {input:?}", port.name, port.ty);
         }
         let mut interpreter = Interpreter::new(self.module, &self.state);
+        interpreter.interrupt = Interrupt::default().within(self.timeout);
         self.initialized.get_or_init(|| interpreter.initialize()).clone()?;
         interpreter.iterations_left = MAX_ITERATIONS;
         interpreter.watcher = watcher.map(|watcher| watcher as Watcher<'_>);
@@ -68,9 +72,9 @@ impl<'a> Session<'a> {
     }
 }
 
-/// Makes the call in both sessions at once.
-pub fn side_by_side(sessions: &[Session<'_>; 2], trial: &Trial) -> [Result<Vec<Tensor>>; 2] {
-    thread::scope(|scope| {
+/// Makes the call in both sessions at once. Only running out of time is an error of the whole.
+pub fn side_by_side(sessions: &[Session<'_>; 2], trial: &Trial) -> Result<[Result<Vec<Tensor>>; 2]> {
+    let outcomes = thread::scope(|scope| {
         let start = |session| {
             thread::Builder::new()
                 .stack_size(STACK_BYTES)
@@ -80,5 +84,13 @@ pub fn side_by_side(sessions: &[Session<'_>; 2], trial: &Trial) -> [Result<Vec<T
             let running = started.map_err(|cause| Error::unsupported(format!("cannot start a thread: {cause}")))?;
             running.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
-    })
+    });
+    match outcomes
+        .iter()
+        .filter_map(|outcome| outcome.as_ref().err())
+        .find(|error| error.kind == ErrorKind::DeadlineExceeded)
+    {
+        Some(late) => Err(late.clone()),
+        None => Ok(outcomes),
+    }
 }

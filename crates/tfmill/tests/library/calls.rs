@@ -43,6 +43,15 @@ fn a_timeout_holds_for_every_call() {
     let model = Model::load_with(folder.path().join("m.mlir"), &options).unwrap();
     assert_eq!(model.run(&one("arg0", Tensor::scalar(1f32))).unwrap_err().kind(), ErrorKind::DeadlineExceeded);
     assert!(model.run(&one("arg0", Tensor::scalar(f32::NAN))).is_ok());
+
+    options.timeout = Some(Duration::from_millis(10));
+    let model = Model::load_with(folder.path().join("m.mlir"), &options).unwrap();
+    let errors = [
+        model.profile(None, &one("arg0", Tensor::scalar(1f32))).unwrap_err(),
+        model.convert(folder.path().join("m.tflite"), &Default::default()).unwrap_err(),
+        model.compare(&model, &Default::default(), None).unwrap_err(),
+    ];
+    assert_eq!(errors.map(|error| error.kind()), [ErrorKind::DeadlineExceeded; 3]);
 }
 
 #[test]

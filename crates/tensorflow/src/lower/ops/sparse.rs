@@ -154,7 +154,7 @@ fn bin_counts<'e>(n: &Node<'e>) -> Term<'e> {
     count_bins(n, n[1], Some([rows, leading.product(0)]), n[3], n[4]).reshape(n.sizes(&[leading, n[3]]))
 }
 
-pub fn every_element(x: Term<'_>) -> Sparse<'_> {
+fn every_element(x: Term<'_>) -> Sparse<'_> {
     [x.out.number(DType::Bool, 1).broadcast_to(x.shape()).apply(Core::NonZero), x.reshape([-1]), x.shape_as(DType::I64)]
 }
 

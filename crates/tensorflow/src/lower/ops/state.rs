@@ -1,7 +1,5 @@
 //! Variables and tables. A TensorFlow 1 reference is a handle here, which the ops that change a variable pass on.
 
-use std::path::Path;
-
 use tfmill_ir::ops::Core;
 use tfmill_ir::{Error, Result, Shape, TensorType, Type, Variable, bail, ensure};
 use tfmill_tensor::{Bytes, DType, Tensor};
@@ -39,7 +37,7 @@ pub const OPS: &[Entry] = &[
     one("StridedSliceAssign ResourceStridedSliceAssign", |n| update(n, 4, |old| replace_slice(n, old))),
     one("HashTable HashTableV2 MutableHashTable MutableHashTableV2 MutableDenseHashTableV2", table),
     one("MutableHashTableOfTensors MutableHashTableOfTensorsV2", table),
-    one("LookupTableFind LookupTableFindV2", |n| n.build(Core::TableFind, &n.inputs)),
+    one("LookupTableFind LookupTableFindV2", find),
     many("LookupTableInsert LookupTableInsertV2", |n| n.build_all(Core::TableInsert { clear: false }, &n.inputs)),
     many("LookupTableImport LookupTableImportV2 InitializeTable InitializeTableV2", import_table),
     many("InitializeTableFromTextFile InitializeTableFromTextFileV2", import_vocabulary),
@@ -135,8 +133,24 @@ fn table<'e>(n: &Node<'e>) -> Term<'e> {
             return n.refuse("keys that are vectors are not supported");
         }
         n.set_note(table, Some(Note::DenseTable { unused }));
+    } else {
+        n.set_note(table, Some(Note::Table { value_shape: n.optional("value_shape").unwrap_or(Shape::fixed(&[])) }));
     }
     table
+}
+
+/// The shape of the default says what shape a value has, so it cannot be a default for each key.
+fn find<'e>(n: &Node<'e>) -> Term<'e> {
+    let default = match n.note(n[0]) {
+        Some(Note::Table { value_shape }) if n[2].known_shape().meet(&value_shape).is_none() => {
+            n.refuse(format!("its default must have the shape of one value, {value_shape}"))
+        }
+        Some(Note::Table { value_shape }) if n[2].known_rank().is_none() => {
+            n[2].apply(Core::EnsureShape { shape: value_shape })
+        }
+        _ => n[2],
+    };
+    n.build(Core::TableFind, &[n[0], n[1], default])
 }
 
 /// A dense table is saved as all its buckets, with a row each.
@@ -169,6 +183,20 @@ fn file_name(path: Term<'_>) -> Option<Tensor> {
         .and_then(|operands| function.constant(operands[1]).cloned())
 }
 
+/// The asset whose name ends most like `path`, which may be from the machine that saved the model.
+fn asset<'e>(n: &Node<'e>, path: &str) -> Result<(&'e String, &'e Bytes)> {
+    const SEPARATORS: [char; 2] = ['/', '\\'];
+    let likeness =
+        |name: &str| name.rsplit(SEPARATORS).zip(path.rsplit(SEPARATORS)).take_while(|pair| pair.0 == pair.1).count();
+    let (assets, file) = (&n.out.assets, path.rsplit(SEPARATORS).next().unwrap_or_default());
+    let best = assets.keys().map(|name| likeness(name)).max().filter(|&best| best > 0);
+    match Vec::from_iter(assets.iter().filter(|(name, _)| Some(likeness(name)) == best))[..] {
+        [only] => Ok(only),
+        [] => bail!("its file {file:?} is not among the model's assets"),
+        _ => bail!("its file {path:?} could be any of the model's assets named {file:?}"),
+    }
+}
+
 /// The file is read now, so that the lowered model stands alone.
 fn import_vocabulary<'e>(n: &Node<'e>) -> Vec<Term<'e>> {
     let read = || {
@@ -180,12 +208,11 @@ fn import_vocabulary<'e>(n: &Node<'e>) -> Vec<Term<'e>> {
             .ok_or_else(|| Error::unsupported("the name of its file is not constant"))?
             .item::<Bytes>()?;
         let path = String::from_utf8_lossy(&path).into_owned();
-        let name = Path::new(&path).file_name().unwrap_or_default().to_string_lossy();
-        let Some(contents) = n.assets.get(&*name) else { bail!("its file {name:?} is not among the model's assets") };
-        let lines = vocabulary_lines(contents, n.integer("vocab_size")).map_err(|error| error.context(&name))?;
+        let (name, contents) = asset(n, &path)?;
+        let lines = vocabulary_lines(contents, n.integer("vocab_size")).map_err(|error| error.context(name))?;
         let column = |at: usize, attribute| {
             vocabulary_column(&lines, n.integer(attribute), dtypes[at], &n.bytes("delimiter"), n.integer("offset"))
-                .map_err(|error| error.context(&name))
+                .map_err(|error| error.context(name))
         };
         Ok([column(0, "key_index")?, column(1, "value_index")?])
     };

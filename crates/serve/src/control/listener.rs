@@ -1,17 +1,12 @@
-//! `tfmill serve status`, `reload`, `logs` and `stop`: both ends of the control socket.
-//!
-//! The client sends one line of JSON, and reads lines of JSON until the server closes.
+//! The server's end of the control socket.
 
-use std::fs::{DirBuilder, Permissions};
-use std::io::{BufRead, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
-use std::os::unix::net::UnixStream as BlockingStream;
-use std::path::{Path, PathBuf};
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use serde::{Deserialize, Serialize};
+use anyhow::Result;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
@@ -19,137 +14,16 @@ use tokio::sync::{broadcast::error::RecvError, watch};
 use tokio::task::{JoinHandle, JoinSet};
 use tonic::Status;
 
+use super::{Command, default_path};
 use crate::exchange::{Exchange, Verb};
 use crate::models::catalog::Served;
 use crate::models::reconcile::Order;
 use crate::net::unix::Socket;
-use crate::observe::{log::Level, one_line};
+use crate::observe::log::Level;
 use crate::server::Server;
 use crate::{os, proto};
 
 const LONGEST_COMMAND: u64 = 4096;
-
-#[derive(clap::Subcommand, Serialize, Deserialize)]
-#[command(rename_all = "snake_case")]
-#[serde(tag = "command", rename_all = "snake_case")]
-pub enum Command {
-    /// Show a running server's models and versions
-    Status {
-        /// Print JSON
-        #[arg(long)]
-        #[serde(skip)]
-        json: bool,
-        #[command(flatten)]
-        #[serde(skip)]
-        address: Address,
-    },
-    /// Have it read its configuration and folders now, reopen its logs, and retry what failed
-    Reload {
-        #[command(flatten)]
-        #[serde(skip)]
-        address: Address,
-    },
-    /// Print its recent log, as one JSON record a line
-    Logs {
-        /// Go on printing records as they come
-        #[arg(long, short)]
-        follow: bool,
-        /// Change the server's level, from now on
-        #[arg(long)]
-        level: Option<Level>,
-        #[command(flatten)]
-        #[serde(skip)]
-        address: Address,
-    },
-    /// Have it finish the running requests and exit, as SIGTERM does, and wait until it has
-    Stop {
-        #[command(flatten)]
-        #[serde(skip)]
-        address: Address,
-    },
-}
-
-#[derive(clap::Args, Default)]
-#[command(rename_all = "snake_case")]
-pub struct Address {
-    /// The server's control socket [default: that of your only running server]
-    #[arg(long, value_name = "PATH")]
-    control_socket: Option<PathBuf>,
-    /// Find the server by its gRPC port, or by its REST port if it has no other
-    #[arg(long, conflicts_with = "control_socket")]
-    port: Option<u16>,
-}
-
-/// The same for a user's shells and services, which differ in `TMPDIR` and `XDG_RUNTIME_DIR`.
-fn private_folder() -> Result<PathBuf> {
-    let folder = PathBuf::from(format!("/tmp/tfmill-{}", os::user_id()));
-    let made = DirBuilder::new().mode(0o700).create(&folder);
-    let found = folder.symlink_metadata().or_else(|error| made.and(Err(error)));
-    let found = found.with_context(|| format!("cannot make {}", folder.display()))?;
-    let is_private = found.is_dir() && found.uid() == os::user_id() && found.mode() & 0o077 == 0;
-    ensure!(is_private, "{} is not a folder that only you can open", folder.display());
-    Ok(folder)
-}
-
-fn default_path(port: u32) -> Result<PathBuf> {
-    Ok(private_folder()?.join(format!("serve-{port}.sock")))
-}
-
-impl Address {
-    fn find(&self) -> Result<PathBuf> {
-        if let Some(path) = self.control_socket.clone().map(Ok).or(self.port.map(|port| default_path(port.into()))) {
-            return path;
-        }
-        let paths = std::fs::read_dir(private_folder()?)?.flatten().map(|entry| entry.path());
-        let live: Vec<PathBuf> = paths.filter(|path| BlockingStream::connect(path).is_ok()).collect();
-        match &live[..] {
-            [only] => Ok(only.clone()),
-            [] => bail!("no server of yours is running. If one was given --control_socket, give that here too"),
-            _ => bail!("several servers are running: choose with --port, or with --control_socket among {live:?}"),
-        }
-    }
-}
-
-pub fn send(command: Command, out: &mut dyn Write) -> Result<()> {
-    let (Command::Status { address, .. }
-    | Command::Reload { address }
-    | Command::Logs { address, .. }
-    | Command::Stop { address }) = &command;
-    let path = address.find()?;
-    let mut stream =
-        BlockingStream::connect(&path).with_context(|| format!("no server answers at {}", path.display()))?;
-    writeln!(stream, "{}", serde_json::to_string(&command)?)?;
-    let mut lines = std::io::BufReader::new(stream).lines();
-    let answer: Value = serde_json::from_str(&lines.next().context("the server closed without an answer")??)?;
-    if let Some(error) = answer["error"].as_str() {
-        bail!("{error}");
-    }
-    match command {
-        Command::Status { json: true, .. } => writeln!(out, "{answer:#}")?,
-        Command::Status { .. } | Command::Reload { .. } => print_status(&answer, out)?,
-        Command::Logs { .. } | Command::Stop { .. } => lines.try_for_each(|line| writeln!(out, "{}", line?))?,
-    }
-    Ok(())
-}
-
-fn print_status(status: &Value, out: &mut dyn Write) -> std::io::Result<()> {
-    let text = |value: &Value| one_line(value.as_str().unwrap_or_default());
-    writeln!(out, "process {} is {}", status["pid"], text(&status["state"]))?;
-    if status["refused_config"].is_string() {
-        writeln!(out, "the last new configuration was refused: {}", text(&status["refused_config"]))?;
-    }
-    for (name, model) in status["models"].as_object().into_iter().flatten() {
-        writeln!(out, "{}", format!("{}  {}", one_line(name), text(&model["problem"])).trim_end())?;
-        for version in model["versions"].as_array().into_iter().flatten() {
-            let labels = version["labels"].as_array().into_iter().flatten().map(text);
-            let notes: Vec<String> = labels.chain([text(&version["error"])]).collect();
-            let line =
-                format!("  {:>6}  {:9}  {}", version["version"].to_string(), text(&version["state"]), notes.join(" "));
-            writeln!(out, "{}", line.trim_end())?;
-        }
-    }
-    Ok(())
-}
 
 fn status(server: &Server) -> Value {
     let state = match (*server.stopping.borrow(), *server.synced.borrow()) {

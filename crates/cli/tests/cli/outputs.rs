@@ -1,0 +1,91 @@
+//! Outputs appear whole or not at all, and cost the user no other file.
+
+use std::process::{Command, Stdio};
+
+use crate::safety::ENDLESS;
+use crate::{Desk, assert_has};
+
+#[test]
+fn an_interruption_leaves_no_draft() {
+    for signal in ["INT", "HUP", "TERM"] {
+        let desk = Desk::new();
+        desk.write("m.mlir", ENDLESS);
+        let count = || desk.path("").read_dir().unwrap().count();
+        let words = "run m.mlir --input arg0=1 -o out.npz --timeout 60".split(' ');
+        let mut child = Command::new("env")
+            .args(["--default-signal", env!("CARGO_BIN_EXE_tfmill")])
+            .args(words)
+            .current_dir(desk.path(""))
+            .spawn()
+            .unwrap();
+        while count() == 3 && child.try_wait().unwrap().is_none() {
+            std::thread::sleep(std::time::Duration::from_millis(5));
+        }
+        assert!(Command::new("sh").args(["-c", &format!("kill -{signal} {}", child.id())]).status().unwrap().success());
+        assert_eq!((child.wait().unwrap().code(), count()), (None, 3));
+    }
+}
+
+#[test]
+fn a_full_disk_spares_the_old_file_and_a_closed_pipe_is_no_error() {
+    let desk = Desk::new();
+    desk.write("d.tflite", "old");
+    let limited = format!("ulimit -f 8; exec '{}' convert digits -o d.tflite", env!("CARGO_BIN_EXE_tfmill"));
+    let output = Command::new("sh").args(["-c", &limited]).current_dir(desk.path("")).output().unwrap();
+    assert_eq!(
+        (output.status.code(), desk.read("d.tflite"), desk.path("").read_dir().unwrap().count()),
+        (Some(1), b"old".into(), 3)
+    );
+
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output =
+        Command::new(env!("CARGO_BIN_EXE_tfmill")).arg("ops").stdout(writer).stderr(Stdio::piped()).output().unwrap();
+    assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+}
+
+#[test]
+fn an_output_may_be_its_own_input() {
+    let desk = Desk::new();
+    desk.succeeds("convert digits -o d.tflite");
+    desk.succeeds("convert d.tflite -o d.tflite -q dynamic");
+    assert_has(&desk.succeeds("run d.tflite --input seven.png"), &["largest: [7]"]);
+}
+
+#[test]
+fn a_verdict_outlasts_a_closed_pipe() {
+    let (desk, (reader, writer)) = (Desk::new(), std::io::pipe().unwrap());
+    desk.write_identity("tensor<2xf32>");
+    desk.write("other.mlir", "func.func @main(%x: tensor<2xf32>) { %y = core.neg(%x)  core.yield(%y) }");
+    drop(reader);
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tfmill"));
+    command.args(["diff", "model.mlir", "other.mlir"]).current_dir(desk.path("")).stdout(writer);
+    assert_eq!(command.output().unwrap().status.code(), Some(1));
+}
+
+#[test]
+fn no_other_file_is_written_over() {
+    let desk = Desk::new();
+    for file in ["saved_model.pb", "variables/variables.data-00000-of-00001"] {
+        desk.fails(2, &format!("convert digits -o digits/{file}"), &["--output"]);
+    }
+    desk.fails(2, "convert digits -o r.json -q dynamic --report r.json", &["the same file"]);
+    desk.fails(2, "run digits -i seven.png -o y.npy -i seven.png -o y.npy", &["given twice"]);
+    desk.write("app.h", "mine");
+    desk.fails(1, "convert digits -o app.cc", &["app.h", "tfmill did not write it"]);
+    std::fs::create_dir(desk.path("web")).unwrap();
+    desk.write("web/manifest.json", "{}");
+    desk.fails(1, "convert digits --split web --input-shape image=1,8,8,1", &["another tool's manifest"]);
+    assert_eq!([desk.read("app.h"), desk.read("web/manifest.json")], [&b"mine"[..], b"{}"]);
+    (0..2).for_each(|_| _ = desk.succeeds("convert digits -o d.cc --no-verify"));
+}
+
+#[test]
+fn an_output_that_cannot_be_written_is_found_before_any_work() {
+    let desk = Desk::new();
+    desk.write("m.mlir", ENDLESS);
+    for line in ["bench m.mlir -i arg0=1 --trace none/t.json", "run m.mlir -i arg0=1 -o a.npy -i arg0=1 -o none/b.npy"]
+    {
+        desk.fails(1, &format!("{line} --timeout 60"), &["cannot write none/", "No such file or directory"]);
+    }
+}
