@@ -2,6 +2,8 @@
 //!
 //! This crate is internal to tfmill, and its interface may change in any release.
 
+pub mod mutate;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
