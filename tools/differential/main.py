@@ -1,4 +1,4 @@
-"""Compares tfmill with TensorFlow on seeded random ops and graphs. docs/tensorflow.md says how to use it."""
+"""Compares tfmill with TensorFlow on seeded random ops and graphs. docs/extending.md says how to use it."""
 
 from __future__ import annotations
 
