@@ -163,3 +163,13 @@ func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
   %r = core.dequantize(%q) {quantization = !quant.uniform<i8:f32, 2.0>}
   return %r : tensor<2xf32>
 }
+
+// -----
+
+// A misspelt option must not be left out of the file.
+// FAILS: convert -o m.tflite
+// SAYS: no attribute `fused_activation`
+func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+  %y = "tfl.add"(%x, %x) {fused_activation = "RELU"} : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
+  return %y : tensor<2xf32>
+}

@@ -193,6 +193,10 @@ impl Writer<'_> {
         attributes: &Attributes,
         tensors: &mut Tensors,
     ) -> Result<Built> {
+        if let Some(unknown) = attributes.0.keys().find(|key| !dialect::has_attribute(builtin.name, key)) {
+            let message = format!("tfl.{} has no attribute `{unknown}` that a file can hold", builtin.name);
+            return Err(tfmill_ir::Error::unsupported(message).at(function.location(op)));
+        }
         let order = &self.order;
         let subgraph = |symbol: &Symbol| match order.iter().position(|&name| name == symbol.0) {
             Some(index) => Ok(index as i32),
