@@ -24,7 +24,8 @@ pub struct Layer<'a, Weights> {
 pub struct Bottleneck<'a> {
     pub expand: Option<(Convolution, Layer<'a, Filter<'a>>)>,
     pub depthwise: (Depthwise, Layer<'a, &'a [f32]>),
-    pub project: Option<Layer<'a, Filter<'a>>>,
+    /// With its number of output channels.
+    pub project: Option<(usize, Layer<'a, Filter<'a>>)>,
 }
 
 impl Bottleneck<'_> {
@@ -39,7 +40,7 @@ impl Bottleneck<'_> {
     }
 
     fn outputs(&self) -> usize {
-        self.project.map_or(self.depthwise.0.0.channels, |project| project.filter.panels().columns)
+        self.project.map_or(self.depthwise.0.0.channels, |(outputs, _)| outputs)
     }
 
     pub fn run(&self, cpu: &Cpu, input: &[f32], output: &mut [f32]) {
@@ -57,7 +58,7 @@ impl Bottleneck<'_> {
             expand.check_filter(cpu.isa, filter);
             epilogue.check(channels, &[]);
         }
-        if let Some(Layer { filter, epilogue }) = self.project {
+        if let Some((_, Layer { filter, epilogue })) = self.project {
             filter.check(cpu.isa, 1, channels, self.outputs());
             epilogue.check(self.outputs(), output);
         }
@@ -115,7 +116,7 @@ impl Bottleneck<'_> {
                 for (y, out) in lines.zip(target.chunks_mut(out_line)) {
                     depthwise.run_line(isa, input, layer.filter, layer.epilogue, y, out);
                 }
-                if let Some(Layer { filter, epilogue }) = self.project {
+                if let Some((_, Layer { filter, epilogue })) = self.project {
                     let out = output.at(offset);
                     let plain =
                         filter.skipping(offset / self.outputs()).product(0, filtered.as_ptr(), out, self.outputs());

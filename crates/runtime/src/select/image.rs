@@ -199,7 +199,10 @@ fn bottleneck(graph: &Graph<'_>, last: &Conv) -> Option<Making> {
                     .zip(first.as_ref())
                     .map(|(dense, ready)| (dense.shape, dense.layer(ready, inputs))),
                 depthwise: (depthwise, Layer { filter: inputs.floats(filter), epilogue: finish.on(inputs) }),
-                project: project.as_ref().zip(last.as_ref()).map(|(dense, ready)| dense.layer(ready, inputs)),
+                project: project
+                    .as_ref()
+                    .zip(last.as_ref())
+                    .map(|(dense, ready)| (dense.shape.outputs, dense.layer(ready, inputs))),
             };
             block.run(cpu, first.as_ref().map_or(Ok(inputs.floats(0)), |ready| ready.left(inputs))?, output);
             Ok(())
