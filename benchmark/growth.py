@@ -43,7 +43,27 @@ def wide(count: int) -> Iterator[str]:
     yield node("y", "Identity", ends[-1])
 
 
-SHAPES: list[Callable[[int], Iterator[str]]] = [chain, wide]
+def branches(count: int) -> Iterator[str]:
+    """Each step chooses between two functions of its own."""
+    ports = 'input_arg { name: "a" type: DT_FLOAT } output_arg { name: "r" type: DT_FLOAT }'
+    types = " ".join(f'attr {{ key: "{key}" value {{ list {{ type: DT_FLOAT }} }} }}' for key in ("Tin", "Tout"))
+    yield 'node { name: "go" op: "Placeholder" attr { key: "dtype" value { type: DT_BOOL } } '
+    yield 'attr { key: "shape" value { shape {} } } }'
+    last = "x"
+    for at in range(count // 3):
+        sides = {"then_branch": "Sin", "else_branch": "Cos"}
+        callees = " ".join(
+            f'attr {{ key: "{key}" value {{ func {{ name: "{op}{at}" }} }} }}' for key, op in sides.items()
+        )
+        yield f'node {{ name: "i{at}" op: "StatelessIf" input: ["go", "{last}"] {types} {callees} }}'
+        for op in sides.values():
+            body = node("n", op, "a").replace("node", "node_def", 1) + ' ret { key: "r" value: "n:y:0" }'
+            yield f'library {{ function {{ signature {{ name: "{op}{at}" {ports} }} {body} }} }}'
+        last = f"i{at}"
+    yield node("y", "Identity", last)
+
+
+SHAPES: list[Callable[[int], Iterator[str]]] = [chain, wide, branches]
 INPUT = """node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } }
     attr { key: "shape" value { shape { dim { size: -1 } dim { size: 4 } } } } }"""
 

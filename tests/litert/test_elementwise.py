@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from core_text import Text, Input, N, Text, check, given, of, real, weights, whole
+from core_text import Input, N, Text, check, given, of, real, weights, whole
 
 SIGNED = [np.int8, np.int16, np.int32, np.int64]
 INTEGERS = [*SIGNED, np.uint8, np.uint16, np.uint32]

@@ -57,6 +57,8 @@ macro_rules! rules {
 
 /// Rules that undo each other are reported after this many rewrites for each op.
 const REWRITES_PER_OP: usize = 200;
+/// And this many more, as a few nested loops can be unrolled into many ops.
+const SPARE_REWRITES: usize = 1 << 17;
 
 #[derive(Default)]
 struct Worklist {
@@ -128,7 +130,7 @@ pub fn with_rewrite_limit<T>(limit: usize, work: impl FnOnce() -> T) -> (T, usiz
 pub fn rewrite(function: &mut Function, rules: &[Rule]) -> Result<usize> {
     let mut worklist = Worklist::default();
     function.all_ops().into_iter().for_each(|op| worklist.push(op));
-    let (mut fired, limit) = (0, REWRITES_PER_OP * worklist.queue.len());
+    let (mut fired, limit) = (0, REWRITES_PER_OP * worklist.queue.len() + SPARE_REWRITES);
     while let Some(op) = worklist.pop() {
         if function.parent(op).is_none() {
             continue;

@@ -173,3 +173,15 @@ func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
   %y = "tfl.add"(%x, %x) {fused_activation = "RELU"} : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
   return %y : tensor<2xf32>
 }
+
+// -----
+
+// More blocks than any tensor has axes.
+// FAILS: convert -o m.tflite
+// SAYS: 65536 values are too many
+func.func @main(%x: tensor<*xi32>) {
+  %crops = core.constant dense<0> : tensor<2x2xi32>
+  %blocks = core.constant dense<2> : tensor<65536xi32>
+  %y = core.batch_to_space(%x, %blocks, %crops)
+  core.yield(%y)
+}

@@ -124,3 +124,24 @@ fn a_very_long_name_is_shown() {
         desk_with_text(&format!("func.func @main(%x: tensor<f32> {{tfmill.name = \"{name}\"}}) {{ core.yield(%x) }}"));
     assert_has(&desk.succeeds("inspect m.mlir"), &[&name]);
 }
+
+#[test]
+fn nested_short_loops_are_unrolled_for_a_microcontroller() {
+    let nest = |inner: String, at: usize| {
+        let start = if at == 2 { "%x".into() } else { format!("%b{}", at + 1) };
+        let result = at.checked_sub(1).map_or("%e".into(), |below| format!("%y{below}"));
+        format!(
+            "%i{at}, %y{at} = core.while(%zero, {start})
+               ({{ ^bb0(%p{at}: tensor<i32>, %q{at}: tensor<3xf32>): %m{at} = core.less(%p{at}, %count)  core.yield(%m{at}) }},
+                {{ ^bb0(%a{at}: tensor<i32>, %b{at}: tensor<3xf32>): %n{at} = core.add(%a{at}, %one)  {inner}
+                   core.yield(%n{at}, {result}) }})"
+        )
+    };
+    let desk = desk_with_text(&format!(
+        "func.func @main(%x: tensor<3xf32>) {{ %zero = core.constant dense<0> : tensor<i32>
+           %one = core.constant dense<1> : tensor<i32>  %count = core.constant dense<18> : tensor<i32>
+           {}  core.yield(%y2) }}",
+        (0..3).fold("%e = core.sin(%b0)".into(), nest)
+    ));
+    desk.succeeds("convert m.mlir -o m.tflite --target micro");
+}

@@ -124,7 +124,7 @@ impl<'a> Known<'a> {
     pub fn partial(&self) -> Result<Option<Dims>> {
         self.expect_integers()?;
         let Some(count) = self.shape.element_count() else { return Ok(None) };
-        ensure!(count <= 2 * MAX_RANK || self.constant.is_some(), "{count} values are too many for a shape or axes");
+        ensure!(count <= 2 * MAX_RANK, "{count} values are too many for a shape or axes");
         Ok(Some(match (self.constant, self.elements) {
             (Some(constant), _) => constant.integers()?.into_iter().map(Dim::Known).collect(),
             (None, Some(elements)) => elements.into(),
@@ -134,7 +134,12 @@ impl<'a> Known<'a> {
 
     /// [`Known::partial`], for a tensor that must have `count` elements.
     pub fn partial_of(&self, count: usize, what: &str) -> Result<Dims> {
-        let elements = self.partial()?.unwrap_or_else(|| Dims::from_elem(Dim::Unknown, count));
+        self.expect_integers()?;
+        let elements = match self.constant {
+            // The sizes of a split may be many.
+            Some(constant) => constant.integers()?.into_iter().map(Dim::Known).collect(),
+            None => self.partial()?.unwrap_or_else(|| Dims::from_elem(Dim::Unknown, count)),
+        };
         ensure!(elements.len() == count, "{what} must have {count} values, but has {}", elements.len());
         Ok(elements)
     }

@@ -67,7 +67,8 @@ struct Layout {
 
 impl Layout {
     fn new(module: &Module, is_large: bool) -> Result<Layout> {
-        let mut writer = Writer { order: subgraph_order(module)?, ..Writer::default() };
+        let order = subgraph_order(module)?;
+        let mut writer = Writer { positions: order.iter().copied().zip(0..).collect(), order, ..Writer::default() };
         writer.model(module, is_large)?;
         let mut head = writer.tables.0.finished_data().to_vec();
         let fields: Vec<Table<'_>> = Table::at(writer.tables.0.finished_data(), 0)?.tables(model::BUFFERS)?;
@@ -94,9 +95,9 @@ fn subgraph_order(module: &Module) -> Result<Vec<&str>> {
     let default = module.signatures.iter().filter(|signature| signature.name == "serving_default");
     let mut pending: std::collections::VecDeque<&str> =
         default.chain(&module.signatures).map(|signature| signature.function.as_str()).collect();
-    let mut order = Vec::new();
+    let (mut order, mut seen) = (Vec::new(), rustc_hash::FxHashSet::default());
     while let Some(name) = pending.pop_front() {
-        if !order.contains(&name) {
+        if seen.insert(name) {
             order.push(name);
             let function = module.function(name)?;
             for generic in function.ops(function.body()).filter_map(|op| function.generic(op)) {
@@ -111,6 +112,8 @@ fn subgraph_order(module: &Module) -> Result<Vec<&str>> {
 struct Writer<'a> {
     tables: Tables,
     order: Vec<&'a str>,
+    /// In `order`.
+    positions: FxHashMap<&'a str, i32>,
     /// A builtin's code, a custom op's name, and the version.
     codes: Vec<(i32, Option<String>, i32)>,
     /// From index 1: the first buffer is empty.
@@ -197,9 +200,9 @@ impl Writer<'_> {
             let message = format!("tfl.{} has no attribute `{unknown}` that a file can hold", builtin.name);
             return Err(tfmill_ir::Error::unsupported(message).at(function.location(op)));
         }
-        let order = &self.order;
-        let subgraph = |symbol: &Symbol| match order.iter().position(|&name| name == symbol.0) {
-            Some(index) => Ok(index as i32),
+        let positions = &self.positions;
+        let subgraph = |symbol: &Symbol| match positions.get(symbol.0.as_str()) {
+            Some(&index) => Ok(index),
             None => bail!("there is no function {:?}", symbol.0),
         };
         let mut fields = options::write(&mut self.tables, builtin, attributes, subgraph)?;
