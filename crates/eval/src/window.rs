@@ -24,10 +24,10 @@ impl Geometry {
         fn descend(axes: &[WindowAxis], rest: usize, tap: usize, source: usize, visit: &mut impl FnMut(usize, usize)) {
             let Some((axis, inner)) = axes.split_first() else { return visit(tap, source) };
             let pixels: usize = inner.iter().map(|axis| axis.output).product();
-            for along in 0..axis.size {
-                if let Some(at) = axis.source(rest / pixels, along) {
-                    descend(inner, rest % pixels, tap * axis.size + along, source * axis.input + at, visit);
-                }
+            let output = rest / pixels;
+            for along in axis.taps_inside(output) {
+                let at = output * axis.stride + along * axis.dilation - axis.before;
+                descend(inner, rest % pixels, tap * axis.size + along, source * axis.input + at, visit);
             }
         }
         let per_image: usize = self.axes.iter().map(|axis| axis.output).product();

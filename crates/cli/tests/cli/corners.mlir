@@ -185,3 +185,13 @@ func.func @main(%x: tensor<*xi32>) {
   %y = core.batch_to_space(%x, %blocks, %crops)
   core.yield(%y)
 }
+
+// -----
+
+// Only the taps that lie on the image take time.
+// SUCCEEDS: run -i arg0=[[[[1],[2]],[[3],[6]]]] --timeout 60
+// SAYS: [3, 3, 3, 3]
+func.func @main(%x: tensor<1x2x2x1xf32>) {
+  %y = core.pool(%x) {kind = "average", size = [2147483647, 2147483647], window = {strides = [1, 1], padding = "same"}}
+  core.yield(%y)
+}

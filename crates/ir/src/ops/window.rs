@@ -36,6 +36,12 @@ impl WindowAxis {
     pub fn source(&self, output: usize, tap: usize) -> Option<usize> {
         (output * self.stride + tap * self.dilation).checked_sub(self.before).filter(|&at| at < self.input)
     }
+
+    /// The taps that are not in the padding. A pool's window may be far larger than its image.
+    pub fn taps_inside(&self, output: usize) -> std::ops::Range<usize> {
+        let first_from = |position: usize| position.saturating_sub(output * self.stride).div_ceil(self.dilation);
+        first_from(self.before)..first_from(self.before + self.input).min(self.size)
+    }
 }
 
 impl Window {

@@ -97,8 +97,7 @@ impl Writer<'_> {
         // Padding does not count in an average.
         let (shape, mut counts) = (each(|axis| axis.output), Vec::new());
         for_each_index(&shape, |index| {
-            let inside =
-                |(axis, &at): (&WindowAxis, &usize)| (0..axis.size).filter_map(|tap| axis.source(at, tap)).count();
+            let inside = |(axis, &at): (&WindowAxis, &usize)| axis.taps_inside(at).len();
             counts.push(axes.iter().zip(&index[1..]).map(inside).product::<usize>() as f64);
         });
         let counts = self.constant(Tensor::new(&shape, counts)?.cast(dtype)?);
