@@ -154,7 +154,7 @@ class Server:
 
     def stop(self):
         assert self.control("stop").returncode == 0
-        assert self.process.wait(30) == 0
+        assert self.process.wait(30) == 0, self.log()
 
     def open_channel(self):
         self.channel = self.channel or grpc.insecure_channel(f"127.0.0.1:{self.port}")

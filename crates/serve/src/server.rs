@@ -198,7 +198,8 @@ async fn serve(flags: Flags, log: Arc<Log>) -> Result<()> {
         () = server.until_stopping() => Ok(()),
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
-        dead = died => dead.context("the thread that loads models has failed"),
+        // That thread also ends on a stop, which can come after the first branch was looked at.
+        dead = died => if *server.stopping.borrow() { Ok(()) } else { dead.context("the thread that loads models has failed") },
     };
 
     log.info("stopping when the running requests have ended");
