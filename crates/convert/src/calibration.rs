@@ -1,7 +1,6 @@
 //! Samples to calibrate with.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
 use tfmill_interface::{Port, Signature, Tensors, inputs, listed};

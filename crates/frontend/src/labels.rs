@@ -73,12 +73,17 @@ impl Labels {
         self.is_numbers || tensor.shape().last() == Some(&self.names.len())
     }
 
-    /// Which of the numbers of classes in a call's outputs are results, and not padding.
-    pub fn are_results(&self, outputs: &Tensors) -> Vec<bool> {
-        let total = outputs[&self.output].len();
+    /// The name for each of the numbers of `classes` among a call's outputs, or `None` for a detector's padding.
+    pub fn names_of(&self, classes: &[f64], outputs: &Tensors) -> Vec<Option<&str>> {
         let counts = self.count_output.as_ref().and_then(|name| outputs.get(name)?.cast_values::<f64>().ok());
-        let Some(counts) = counts.filter(|counts| total.is_multiple_of(counts.len())) else { return vec![true; total] };
-        counts.iter().flat_map(|&count| (0..total / counts.len()).map(move |at| (at as f64) < count)).collect()
+        let counts = counts.filter(|counts| classes.len().is_multiple_of(counts.len()));
+        let is_result = |at: usize| {
+            counts.as_ref().is_none_or(|counts| {
+                let row_length = classes.len() / counts.len();
+                ((at % row_length) as f64) < counts[at / row_length]
+            })
+        };
+        classes.iter().enumerate().map(|(at, &class)| is_result(at).then(|| self.name(class))).collect()
     }
 
     pub fn count(&self) -> usize {

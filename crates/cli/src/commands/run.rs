@@ -192,10 +192,7 @@ fn print_labels(
         Vec::from_iter(best.map(|class| format!("{} {:.4}", labels.name(class as f64), scores[class]))).join(", ")
     };
     let lines = match labels.is_numbers {
-        true => {
-            let classes = values.iter().zip(labels.are_results(results)).filter(|&(_, is_result)| is_result);
-            vec![Vec::from_iter(classes.take(SHOWN).map(|(&class, _)| labels.name(class))).join(", ")]
-        }
+        true => vec![Vec::from_iter(labels.names_of(&values, results).into_iter().flatten().take(SHOWN)).join(", ")],
         false => values.chunks(labels.count()).take(SHOWN).map(of_scores).collect(),
     };
     let heading = if labels.is_numbers { "names" } else { "classes" };

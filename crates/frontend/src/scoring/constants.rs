@@ -1,8 +1,7 @@
 //! The inputs that are the same for every row of a table.
 
 use anyhow::Result;
-use tfmill::{Signature, Tensor, Tensors};
-use tfmill_tensor::TensorWriter;
+use tfmill::{Signature, Tensors};
 
 use crate::tensors::rows::as_row;
 
@@ -28,14 +27,8 @@ impl Constants {
     pub fn add_to(&self, inputs: &mut Tensors, batch_size: usize) -> tfmill::Result<()> {
         inputs.extend(self.whole.clone());
         for (name, row) in &self.rows {
-            inputs.insert(name.clone(), repeated(row, batch_size)?);
+            inputs.insert(name.clone(), row.broadcast_to(&[&[batch_size], row.shape()].concat())?);
         }
         Ok(())
     }
-}
-
-fn repeated(row: &Tensor, count: usize) -> tfmill::Result<Tensor> {
-    let mut writer = TensorWriter::new(row.dtype(), &[&[count], row.shape()].concat())?;
-    (0..count).for_each(|_| writer.push(row, 0, row.len()));
-    Ok(writer.finish()?)
 }

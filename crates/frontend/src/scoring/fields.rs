@@ -127,8 +127,8 @@ fn of_labels(
 ) -> Result<Vec<Field>> {
     let values = tensor.cast_values::<f64>()?;
     if labels.is_numbers {
-        let name = |(&class, is_result): (&f64, bool)| if is_result { labels.name(class) } else { "" }.into();
-        let names = Values::Texts(values.iter().zip(labels.are_results(outputs)).map(name).collect());
+        let names = labels.names_of(&values, outputs).into_iter().map(|name| name.unwrap_or_default().into());
+        let names = Values::Texts(names.collect());
         return Ok(vec![Field { name: format!("{prefix}label"), shape: output.shape.clone(), values: names }]);
     }
     let count = labels.count();
