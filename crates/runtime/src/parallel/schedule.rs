@@ -28,15 +28,21 @@ pub(super) fn schedule(streams: Vec<Stream>, threads: usize) -> Schedule {
     let mut free = vec![0f64; threads];
     let mut done = vec![None; streams.len()];
     let mut order = Vec::new();
+    // Of the streams that need none, only the most urgent can be next, so there may be any number of them.
+    let (mut independent, dependent): (Vec<_>, Vec<_>) =
+        (0..streams.len()).partition(|&at| streams[at].needs.is_empty());
+    independent.sort_by(|&a, &b| urgency[b].total_cmp(&urgency[a]));
+    let mut independent = independent.into_iter().peekable();
     loop {
         free.sort_by(f64::total_cmp);
         let start = |at: usize| streams[at].needs.iter().try_fold(free[0], |time, &each| Some(time.max(done[each]?)));
-        let ready = (0..streams.len()).filter(|&at| done[at].is_none()).filter_map(|at| Some((at, start(at)?)));
+        let waiting = independent.peek().into_iter().chain(&dependent).copied().filter(|&at| done[at].is_none());
+        let ready = waiting.filter_map(|at| Some((at, start(at)?)));
         let sooner = |&(a, a_start): &(usize, f64), &(b, b_start): &(usize, f64)| {
-            a_start.total_cmp(&b_start).then(urgency[b].total_cmp(&urgency[a]))
+            a_start.total_cmp(&b_start).then(urgency[b].total_cmp(&urgency[a])).then(a.cmp(&b))
         };
         let Some((next, start)) = ready.min_by(sooner) else { break };
-        let handover = if streams[next].needs.is_empty() { 0.0 } else { HANDOVER };
+        let handover = if independent.next_if_eq(&next).is_some() { 0.0 } else { HANDOVER };
         free[0] = start + handover + streams[next].cost.alone;
         done[next] = Some(free[0]);
         order.push(next);

@@ -16,7 +16,7 @@ use crate::program::Context;
 
 /// Cheaper work never changes thread.
 const MIN_STREAM_COST: f64 = 4.0 * HANDOVER;
-/// Scheduling takes time in proportion to the square of the number of streams.
+/// Scheduling takes time in proportion to the square of the number of linked streams.
 const MAX_LINKED_STREAMS: usize = 64;
 
 /// A stream for each heavy subtree whose root is read by `join` alone.
