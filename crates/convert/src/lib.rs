@@ -174,6 +174,21 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_report_has_the_sizes_that_a_target_fixed() {
+        let source = "func.func @main(%x: tensor<?x4xf32>) -> tensor<?x4xf32> {
+          %y = core.exp(%x)
+          return %y : tensor<?x4xf32>
+        }";
+        let mut source = text::parse(source, "model").unwrap();
+        mlir::find_signatures(&mut source);
+        let folder = tempfile::tempdir().unwrap();
+        let options = ConvertOptions { micro: true, ..ConvertOptions::default() };
+        let executor = Executor::new(Some(1)).unwrap();
+        let report = convert(&source, &executor, &folder.path().join("out.tflite"), &options, &mut |_| {}).unwrap();
+        assert_eq!(report.signatures[0].outputs[0].shape, Some(vec![Some(1), Some(4)]));
+    }
+
+    #[test]
     fn a_file_that_fails_verification_is_not_kept() {
         let source =
             "func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> { %y = core.exp(%x)  return %y : tensor<4xf32> }";

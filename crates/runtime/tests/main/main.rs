@@ -13,6 +13,7 @@ mod indexing;
 mod loop_nests;
 mod movement;
 mod narrow_weights;
+mod offload;
 mod ordering;
 mod paged;
 mod parallel;

@@ -240,6 +240,34 @@ fn host_ops_run_between_launches_and_only_their_values_move() {
 
 #[test]
 #[ignore = "needs `pip install xla-cpu-pjrt`"]
+fn little_work_between_host_ops_gets_no_launch() {
+    let light_stage = |at: usize| {
+        format!(
+            "%text{at} = core.format(%v{at}) {{precision = 0, width = -1, flag = \"\"}}
+            %lengths{at} = core.string_length(%text{at})
+            %scales{at} = core.cast(%lengths{at}) {{to = f32}}
+            %v{} = core.mul(%v{at}, %scales{at})
+            ",
+            at + 1
+        )
+    };
+    let light_stages = String::from_iter((0..6).map(light_stage));
+    let text = format!(
+        "func.func @main(%x: tensor<4x4xf32>) {{
+          %v0 = core.matmul(%x, %x)
+          {light_stages}
+          %y = core.matmul(%v6, %v6)
+          return %y : tensor<*xf32>
+        }}"
+    );
+    let model = on_device(&text);
+    let inputs = one("arg0", Tensor::new(&[4, 4], vec![2f32; 16]).unwrap());
+    assert_eq!(model.run(&inputs).unwrap(), from_text(&text).run(&inputs).unwrap());
+    assert_eq!(counts(&model).launches, 2);
+}
+
+#[test]
+#[ignore = "needs `pip install xla-cpu-pjrt`"]
 fn a_model_with_nothing_to_offload_runs() {
     let model = on_device(
         "func.func @main(%x: tensor<!tf_type.string>) {\n %y = core.string_length(%x)\n return %y : tensor<*xi32>\n}",
