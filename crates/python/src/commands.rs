@@ -14,7 +14,8 @@ pub type Shapes = BTreeMap<String, Vec<Option<usize>>>;
 
 #[pyfunction]
 pub fn main(py: Python<'_>, words: Vec<OsString>) -> PyResult<u8> {
-    released(py, |_| Ok::<_, tfmill::Error>(tfmill_cli::run(words)))
+    // The limits on nesting are set for a stack of 8 MiB, which Python on Windows does not have.
+    released(py, |_| Ok::<_, tfmill::Error>(stacker::grow(8 << 20, || tfmill_cli::run(words))))
 }
 
 /// As JSON.
