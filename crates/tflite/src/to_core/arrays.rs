@@ -82,7 +82,10 @@ pub fn lowering(name: &str) -> Option<Lowering> {
             one!(|n| n.input(0)?.gather_batched(n.stored(1)?, n.option::<i64>("axis")?, n.option("batch_dims")?))
         }
         "gather_nd" => same!(Core::GatherNd),
-        "embedding_lookup" => one!(|n| n.input(1)?.gather(n.input(0)?)),
+        "embedding_lookup" => one!(|n| {
+            let table = if n.result_dtype(0)? == DType::F32 { n.hybrid_weights(1)? } else { n.input(1)? };
+            table.gather(n.input(0)?)
+        }),
         "embedding_lookup_sparse" => one!(|n| combine_embeddings(n)?),
         "hashtable_lookup" => |n| {
             let [wanted, keys, values] = n.inputs()?;

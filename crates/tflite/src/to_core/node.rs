@@ -109,16 +109,19 @@ impl<'g> TflNode<'g, '_> {
 
     /// The weights of an op whose input is operand `input`.
     pub fn weights(&self, input: usize, at: usize) -> Result<Term<'g>> {
-        match self
-            .quantization(at)
-            .filter(|own| self.is_hybrid(input, at) && own.storage == DType::U8 && own.zero_points == [0])
-        {
+        let weights = if self.is_hybrid(input, at) { self.hybrid_weights(at)? } else { self.input(at)? };
+        Ok(weights.cast(self.input(input)?.dtype()))
+    }
+
+    /// The real values of weights whose op gives floats.
+    pub fn hybrid_weights(&self, at: usize) -> Result<Term<'g>> {
+        match self.quantization(at).filter(|own| own.storage == DType::U8 && own.zero_points == [0]) {
             // Before the format had int8, hybrid weights were declared as uint8.
             Some(own) => {
                 let signed = Arc::new(Quantization { storage: DType::I8, ..Quantization::clone(own) });
                 Ok(dequantized(self.stored(at)?.bitcast(DType::I8), Some(&signed)))
             }
-            None => Ok(self.input(at)?.cast(self.input(input)?.dtype())),
+            None => self.input(at),
         }
     }
 

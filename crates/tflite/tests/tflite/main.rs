@@ -3,6 +3,7 @@
 mod damaged;
 mod files;
 mod integers;
+mod lowering;
 mod text_files;
 
 use tfmill_ir::{Module, Pass, Result, text};
