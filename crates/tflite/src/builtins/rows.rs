@@ -120,6 +120,7 @@ pub static BUILTINS: &[Builtin] = &[
         ]),
     op(5, "depth_to_space", Written).gpu(GPU)
         .options(First(94), &[("block_size", Int(0))])
+        .traits(&[CopiesBytes])
         .types(BYTES_TOO).integer(BYTES, Inherited)
         .micro(kernel("DepthToSpace", &[F32, I8], INT8))
         .versions(&[v(1, [2, 1, 0]), v(2, [2, 5, 0]).when(|op| op.is(I8))]),
@@ -138,7 +139,7 @@ pub static BUILTINS: &[Builtin] = &[
             v(9, [2, 23, 0]),
         ]),
     op(7, "embedding_lookup", Written).gpu(GPU.integers())
-        .operands(2..=2)
+        .operands(2..=2).traits(&[CopiesBytes])
         .micro(kernel("EmbeddingLookup", FLOAT, INT8).data(1))
         .versions(&[
             v(1, [1, 13, 0]),
@@ -285,6 +286,7 @@ pub static BUILTINS: &[Builtin] = &[
         ]),
     op(26, "space_to_depth", Written).gpu(GPU)
         .options(First(19), &[("block_size", Int(0))])
+        .traits(&[CopiesBytes])
         .types(BYTES_TOO).integer(BYTES, Inherited)
         .micro(kernel("SpaceToDepth", &[F32, I8], INT8))
         .versions(&[v(1, [1, 5, 0]), v(2, [1, 14, 0]).when(|op| op.is(I8))]),
@@ -454,12 +456,12 @@ pub static BUILTINS: &[Builtin] = &[
         .micro(kernel("Exp", FLOAT, &[]))
         .versions(&[v(1, [1, 7, 0]), v(2, [2, 12, 0]).when(|op| op.is(I8) || op.is(I16))]),
     op(48, "topk_v2", Written)
-        .operands(2..=2).results(2..=2)
+        .operands(2..=2).results(2..=2).traits(&[CopiesBytes])
         .types(BYTES_TOO)
         .versions(&[v(1, [1, 7, 0]), v(2, [1, 14, 0]).when(|op| op.is(I8)), v(3, [2, 13, 0]).when(|op| op.is(I16))]),
     op(49, "split", Written).gpu(GPU.constants(&[0]))
         .options(First(35), &[("num_splits", Int(0))])
-        .operands(2..=2).results(0..=MANY)
+        .operands(2..=2).results(0..=MANY).traits(&[CopiesBytes])
         .types(ALL_NUMBERS).max_rank(6).integer(ANY_STORAGE, Inherited)
         .micro(kernel("Split", MICRO_NUMBERS, SIGNED).data(1).constants(&[0]))
         .versions(&[
@@ -777,7 +779,7 @@ pub static BUILTINS: &[Builtin] = &[
         .versions(&[v(1, [1, 13, 0]), v(2, [2, 14, 0]).when(|op| op.is(I64))]),
     op(97, "resize_nearest_neighbor", Written).gpu(GPU.constants(&[1]))
         .options(First(74), &[("align_corners", Bool(false)), ("half_pixel_centers", Bool(false))])
-        .operands(2..=2)
+        .operands(2..=2).traits(&[CopiesBytes])
         .types(&[F32, U8, I8, I16]).integer(ANY_STORAGE, Inherited)
         .micro(kernel("ResizeNearestNeighbor", &[F32, I16, I8], SIGNED).constants(&[1]))
         .versions(&[
@@ -814,13 +816,13 @@ pub static BUILTINS: &[Builtin] = &[
         ]),
     op(102, "split_v", Written).gpu(GPU.constants(&[1, 2]))
         .options(First(79), &[("num_splits", Int(0))])
-        .operands(3..=3).results(0..=MANY)
+        .operands(3..=3).results(0..=MANY).traits(&[CopiesBytes])
         .types(ALL_NUMBERS).max_rank(6).integer(ANY_STORAGE, Inherited)
         .micro(kernel("SplitV", MICRO_NUMBERS, SIGNED).constants(&[2]))
         .versions(&[v(1, [1, 13, 1]), v(2, [2, 3, 0]).when(|op| op.is(I8)), v(3, [2, 23, 0])]),
     op(103, "unique", Written)
         .options(First(80), &[("idx_out_type", Dtype(2))])
-        .results(2..=2)
+        .results(2..=2).traits(&[CopiesBytes])
         .types(ALL_NUMBERS)
         .versions(&[v(1, [1, 14, 0])]),
     op(104, "ceil", Written)
@@ -945,7 +947,7 @@ pub static BUILTINS: &[Builtin] = &[
         .micro(kernel("CallOnce", MICRO_TYPES, SIGNED))
         .versions(&[v(1, [2, 5, 0])]),
     op(130, "broadcast_to", Written)
-        .operands(2..=2)
+        .operands(2..=2).traits(&[CopiesBytes])
         .types(BOOL_TOO).max_rank(8).integer(ANY_STORAGE, Inherited)
         .micro(kernel("BroadcastTo", MICRO_TYPES, SIGNED).max_rank(5).constants(&[1]))
         .versions(&[v(2, [2, 5, 0]), v(3, [2, 5, 0]).when(|op| op.is(I8) || op.is(I16)), v(4, [2, 23, 0])]),

@@ -25,3 +25,19 @@ fn a_hybrid_embedding_declared_as_uint8_holds_signed_bytes() {
     }"#;
     assert_means(operators, core);
 }
+
+#[test]
+fn an_op_that_moves_bytes_ignores_a_change_of_scale() {
+    let operators = r#"func.func @main() -> tensor<1x2x2x1x!quant.uniform<i8:f32, 0.25:-7>> {
+      %x = "tfl.pseudo_const"() {value = dense<[[[[100, -50, 3, 0]]]]> : tensor<1x1x1x4xi8>}
+        : () -> tensor<1x1x1x4x!quant.uniform<i8:f32, 0.1:3>>
+      %y = "tfl.depth_to_space"(%x) {block_size = 2}
+        : (tensor<1x1x1x4x!quant.uniform<i8:f32, 0.1:3>>) -> tensor<1x2x2x1x!quant.uniform<i8:f32, 0.25:-7>>
+      return %y : tensor<1x2x2x1x!quant.uniform<i8:f32, 0.25:-7>>
+    }"#;
+    let core = r#"func.func @main() {
+      %y = core.constant dense<[[[[100], [-50]], [[3], [0]]]]> : tensor<1x2x2x1xi8>
+      core.yield(%y)
+    }"#;
+    assert_means(operators, core);
+}
