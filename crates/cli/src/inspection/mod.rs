@@ -167,11 +167,9 @@ pub fn print(found: &Inspection, all: bool, out: &mut dyn Write) -> Result<()> {
         counted(found.functions.len(), "function"),
         by(&dialects)
     );
-    section(
-        heading,
-        ops.iter().map(|op| format!("{:6}  {:32}{}", op.count, op.name, by(&op.dtypes))).collect(),
-        SHOWN,
-    )?;
+    let width = ops.iter().map(|op| op.name.chars().count()).max().unwrap_or(0).min(MAX_COLUMN_WIDTH);
+    let rows = ops.iter().map(|op| format!("{:6}  {:width$}  {}", op.count, op.name, by(&op.dtypes)));
+    section(heading, rows.collect(), SHOWN)?;
 
     let mut layers = Vec::from_iter(&found.layers);
     let signature = found.signature.as_deref().unwrap_or_default();

@@ -56,6 +56,16 @@ fn a_selector_lists_ops_with_their_shapes_and_names_stay_text() {
 }
 
 #[test]
+fn the_column_of_op_names_is_as_wide_as_the_longest() {
+    let dir = Workdir::new();
+    dir.write("m.mlir", DENSE.replace("tf.Tanh", "tf.AnOpWithANameOfMoreThan32Letters"));
+    assert_has(
+        &dir.succeeds("inspect m.mlir"),
+        &["1  tf.AnOpWithANameOfMoreThan32Letters  1 float32\n", "1  tf.MatMul                            1 float32\n"],
+    );
+}
+
+#[test]
 fn a_model_that_cannot_run_has_blockers() {
     let dir = Workdir::new();
     dir.write("m.mlir", UNKNOWN_OPS);
