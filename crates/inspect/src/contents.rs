@@ -29,6 +29,8 @@ pub struct Variable {
 pub struct Table {
     /// Its shared name, or its node's.
     pub name: String,
+    /// The name of the first node that stands for it.
+    pub node: Option<String>,
     /// The type of its keys.
     #[serde(serialize_with = "tfmill_interface::as_text")]
     pub keys: DType,
@@ -130,13 +132,21 @@ pub fn state(module: &Module) -> (Vec<Variable>, Vec<Table>) {
     let mut module = module.clone();
     let _ = module.for_each_function(|function| tfmill_optimize::expose_handles(function, &mut Rewriter::default()));
     let mut writers: BTreeMap<(&str, bool), Vec<String>> = BTreeMap::new();
-    let mut tables = BTreeMap::new();
+    let mut tables: BTreeMap<&str, Table> = BTreeMap::new();
     for (function_name, function) in &module.functions {
         for op in function.all_ops() {
             let key = match function.core(op) {
                 Some(Core::Variable { name, .. }) => (name.as_str(), false),
                 Some(Core::Table { name, key, value }) => {
-                    (*tables.entry(name.as_str()).insert_entry((*key, *value)).key(), true)
+                    let table = tables.entry(name.as_str()).or_insert_with(|| Table {
+                        name: name.clone(),
+                        node: None,
+                        keys: *key,
+                        values: *value,
+                        written_by: Vec::new(),
+                    });
+                    table.node = table.node.take().or_else(|| function.location(op).name().map(String::from));
+                    (name.as_str(), true)
                 }
                 _ => continue,
             };
@@ -157,11 +167,6 @@ pub fn state(module: &Module) -> (Vec<Variable>, Vec<Table>) {
         let tensor = Port::new(name, &variable.ty);
         Variable { tensor, has_value: variable.initial.is_some(), written_by: written_by(name, false) }
     };
-    let table = |(name, (keys, values)): (&str, _)| Table {
-        name: name.into(),
-        keys,
-        values,
-        written_by: written_by(name, true),
-    };
-    (module.variables.iter().map(variable).collect(), tables.into_iter().map(table).collect())
+    let table = |table: Table| Table { written_by: written_by(&table.name, true), ..table };
+    (module.variables.iter().map(variable).collect(), tables.into_values().map(table).collect())
 }

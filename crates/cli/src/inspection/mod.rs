@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::{Result, ensure};
-use tfmill::{Finding, Inspection, KerasLayer, MetaGraph, Metadata, Port, Signature, SignatureNames, TensorMetadata};
+use tfmill::{
+    Finding, Inspection, KerasLayer, MetaGraph, Metadata, Port, Signature, SignatureNames, Table, TensorMetadata,
+};
 use tfmill_interface::listed_at_most;
 
 pub use self::page::page;
@@ -41,6 +43,15 @@ fn finding(Finding { message, op, node, count, .. }: &Finding) -> String {
 
 fn writers(signatures: &[String]) -> String {
     if signatures.is_empty() { String::new() } else { format!(", written by {}", signatures.join(", ")) }
+}
+
+/// TensorFlow shares a table that has no name under a serial number, which alone says nothing.
+fn table_row(Table { name, node, keys, values, written_by, .. }: &Table) -> String {
+    let title = match node {
+        Some(node) if name.starts_with(|first: char| first.is_ascii_digit()) => format!("{node} (shared as {name:?})"),
+        _ => name.clone(),
+    };
+    format!("{title}  {keys} to {values}{}", writers(written_by))
 }
 
 /// The tags are joined as `--tags` takes them.
@@ -143,11 +154,7 @@ pub fn print(found: &Inspection, all: bool, out: &mut dyn Write) -> Result<()> {
     let listed = found.variables.iter().filter(|variable| all || !variable.written_by.is_empty());
     let variables = listed.map(|each| format!("{}  {}{}", each.tensor.name, each.tensor, writers(&each.written_by)));
     section(if all { "variables" } else { "variables that calls write" }.into(), variables.collect(), SHOWN)?;
-    let tables = found
-        .tables
-        .iter()
-        .map(|each| format!("{}  {} to {}{}", each.name, each.keys, each.values, writers(&each.written_by)));
-    section("tables".into(), tables.collect(), SHOWN)?;
+    section("tables".into(), found.tables.iter().map(table_row).collect(), SHOWN)?;
     section(
         "assets".into(),
         found.assets.iter().map(|each| format!("{}  {}", each.name, size(each.bytes as u64))).collect(),

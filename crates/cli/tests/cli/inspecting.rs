@@ -91,6 +91,16 @@ fn variables_tables_and_assets_are_listed_with_their_writers() {
 }
 
 #[test]
+fn a_table_whose_shared_name_is_a_number_is_called_by_its_node() {
+    let dir = Workdir::with_examples();
+    assert_eq!(
+        inspected(&dir, "examples/rent/model")["tables"],
+        json!([{"name": "4", "node": "hash_table", "keys": "string", "values": "float32", "written_by": []}])
+    );
+    assert_has(&dir.succeeds("inspect examples/rent/model"), &["  hash_table (shared as \"4\")  string to float32\n"]);
+}
+
+#[test]
 fn weights_are_not_read_and_a_missing_checkpoint_is_a_finding() {
     let dir = Workdir::new();
     let shard = "digits/variables/variables.data-00000-of-00001";
