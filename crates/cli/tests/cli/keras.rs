@@ -272,6 +272,7 @@ fn no_link_to_another_file_is_followed() {
         dir.fails(1, &format!("inspect {file}"), &[file, "kernel:0"]);
     }
     dir.fails(1, "inspect storage.h5", &["is stored in another file"]);
+    dir.fails(1, "inspect virtual.h5", &["\"kernel:0\" is a virtual dataset", "save it with Keras"]);
 }
 
 #[test]

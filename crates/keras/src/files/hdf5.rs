@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use hdf5_reader::error::Error as ReadError;
 use hdf5_reader::group::Group;
 use hdf5_reader::messages::HdfMessage;
 use hdf5_reader::messages::layout::DataLayout;
@@ -14,6 +15,9 @@ use tfmill_tensor::{Bytes, DType, Tensor};
 use super::{FETCH_AGAIN, check_expansion};
 
 const MAX_PATH_BYTES: usize = 4096;
+/// The layout class of a dataset that is pieced together from others.
+const VIRTUAL: u8 = 3;
+const FOLLOWS_NO_PATH: &str = "tfmill follows no path in a model: save it with Keras";
 
 pub struct Hdf5 {
     pub path: PathBuf,
@@ -36,6 +40,16 @@ fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
     Error::invalid(format!("{} is damaged or cut off: {}", path.display(), cause.escape_debug())).with_help(FETCH_AGAIN)
 }
 
+/// The name of the virtual dataset at which the reader has failed, if it has at one.
+fn virtual_dataset(error: &ReadError) -> Option<&str> {
+    let ReadError::Context { path, source } = error else { return None };
+    if !matches!(**source, ReadError::UnsupportedLayoutClass(VIRTUAL)) {
+        return virtual_dataset(source);
+    }
+    let quoted = path.split_once('\'').and_then(|(_, rest)| rest.rsplit_once('\''));
+    Some(quoted.map_or(path.as_str(), |(name, _)| name))
+}
+
 impl Hdf5 {
     pub fn open(bytes: Bytes, path: &Path) -> Result<Hdf5> {
         // Without resolvers, which these options lack, no link to another file is followed.
@@ -51,7 +65,12 @@ impl Hdf5 {
     }
 
     fn checked<T>(&self, result: hdf5_reader::error::Result<T>) -> Result<T> {
-        result.map_err(|cause| damaged(&self.path, cause))
+        result.map_err(|cause| {
+            let Some(name) = virtual_dataset(&cause) else { return damaged(&self.path, &cause) };
+            let file = self.path.display();
+            let message = format!("{file}: {name:?} is a virtual dataset, whose values are stored elsewhere");
+            Error::unsupported(message).with_help(FOLLOWS_NO_PATH)
+        })
     }
 
     /// An attribute of the root.
@@ -107,7 +126,7 @@ impl Hdf5 {
         let header = self.checked(self.file.get_or_parse_header(dataset.address()))?;
         if header.messages.iter().any(|message| matches!(message, HdfMessage::ExternalFiles(_))) {
             let message = format!("{}: {:?} is stored in another file", self.path.display(), dataset.name());
-            return Err(Error::unsupported(message).with_help("tfmill follows no path in a model: save it with Keras"));
+            return Err(Error::unsupported(message).with_help(FOLLOWS_NO_PATH));
         }
         let bytes = match self.in_place(&header.messages, length) {
             Some(bytes) if is_little_endian => bytes,
