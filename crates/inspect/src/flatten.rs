@@ -27,8 +27,19 @@ pub struct SourceOp {
     pub node: Node,
     /// Of its results.
     pub types: Vec<Type>,
+    /// Of its operands.
+    pub origins: Vec<Origin>,
+    /// The position of the result that is used, if just one is.
+    pub sole_used: Option<usize>,
     pub constant: Option<Encoded>,
     pub is_picked: bool,
+}
+
+/// One result of a node.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub node: usize,
+    pub result: usize,
 }
 
 pub fn flatten(source: &Module, signature: &Signature, selector: &Selector) -> Flat {
@@ -38,7 +49,7 @@ pub fn flatten(source: &Module, signature: &Signature, selector: &Selector) -> F
     let arguments = Vec::from_iter(signature.inputs.iter().map(|input| flattener.port(input, "Input", Vec::new())));
     let results = flattener.call(&mut signature.function.clone(), &arguments, "").unwrap_or_default();
     for (output, from) in signature.outputs.iter().zip(results) {
-        flattener.port(output, "Output", vec![from]);
+        flattener.port(output, "Output", vec![from.node]);
     }
     flattener.flat
 }
@@ -100,8 +111,7 @@ fn node(name: String, op: String, inputs: Vec<usize>) -> Node {
 struct Frame<'a> {
     function: &'a Function,
     numbered: Function,
-    /// The id of the node that gives each value.
-    origins: FxHashMap<ValueId, usize>,
+    origins: FxHashMap<ValueId, Origin>,
 }
 
 struct Flattener<'a> {
@@ -121,17 +131,20 @@ impl<'a> Flattener<'a> {
         id
     }
 
-    fn port(&mut self, port: &Port, op: &str, inputs: Vec<usize>) -> usize {
-        self.add(SourceOp {
+    fn port(&mut self, port: &Port, op: &str, inputs: Vec<usize>) -> Origin {
+        let id = self.add(SourceOp {
             node: Node { kind: NodeKind::Port, ..node(port.name.clone(), op.into(), inputs) },
             types: vec![port.ty.clone().into()],
+            origins: Vec::new(),
+            sole_used: None,
             constant: None,
             is_picked: *self.selector == Selector::all(),
-        })
+        });
+        Origin { node: id, result: 0 }
     }
 
-    /// Gives the nodes of what the region yields.
-    fn region(&mut self, frame: &mut Frame<'a>, region: RegionId, arguments: &[usize], scope: &str) -> Vec<usize> {
+    /// Gives the origins of what the region yields.
+    fn region(&mut self, frame: &mut Frame<'a>, region: RegionId, arguments: &[Origin], scope: &str) -> Vec<Origin> {
         let function = frame.function;
         // A branch takes the operands after its condition.
         frame.origins.extend(function.arguments(region).iter().rev().copied().zip(arguments.iter().rev().copied()));
@@ -143,7 +156,7 @@ impl<'a> Flattener<'a> {
     }
 
     /// Changes `callee` to the name of the function's numbered copy.
-    fn call(&mut self, callee: &mut String, arguments: &[usize], scope: &str) -> Option<Vec<usize>> {
+    fn call(&mut self, callee: &mut String, arguments: &[Origin], scope: &str) -> Option<Vec<Origin>> {
         let (name, function) = self.source.functions.get_key_value(callee.as_str())?;
         if self.callers.contains(&name.as_str()) || self.callers.len() >= MAX_NESTING || self.visited_ops >= MAX_OPS {
             return None;
@@ -162,8 +175,8 @@ impl<'a> Flattener<'a> {
         Some(results)
     }
 
-    /// Gives the node of each result. A plain call is no node, and gives those of its function.
-    fn op(&mut self, frame: &mut Frame<'a>, op: OpId, scope: &str) -> Vec<usize> {
+    /// Gives the origin of each result. A plain call is no node, and gives those of its function.
+    fn op(&mut self, frame: &mut Frame<'a>, op: OpId, scope: &str) -> Vec<Origin> {
         let function = frame.function;
         let mut kind = function.kind(op).clone();
         let dialect_op = kind.name();
@@ -189,7 +202,8 @@ impl<'a> Flattener<'a> {
         for (at, &region) in function.regions(op).iter().enumerate() {
             given.push(Some(self.region(frame, region, &operands, &format!("{name}/region_{at}/"))));
         }
-        let inputs = Vec::from_iter(operands.into_iter().chain(given.into_iter().flatten().flatten()));
+        let inputs = Vec::from_iter(operands.iter().chain(given.iter().flatten().flatten()).map(|from| from.node));
+        let used = Vec::from_iter((0..count).filter(|&at| !function.uses(function.results(op)[at]).is_empty()));
 
         let attributes = match function.kind(op) {
             OpKind::Generic(generic) => generic.attributes.clone(),
@@ -206,6 +220,8 @@ impl<'a> Flattener<'a> {
         let id = self.add(SourceOp {
             node,
             types: function.results(op).iter().map(|&result| function.ty(result).clone()).collect(),
+            origins: operands,
+            sole_used: used.first().copied().filter(|_| used.len() == 1),
             constant: Encoded::of(function, op),
             is_picked: self.selector.matches(function, op),
         });
@@ -213,6 +229,6 @@ impl<'a> Flattener<'a> {
             inside.node.within.get_or_insert(id);
         }
         frame.numbered.set_location(op, location.clone().with_id(id));
-        vec![id; count]
+        (0..count).map(|result| Origin { node: id, result }).collect()
     }
 }

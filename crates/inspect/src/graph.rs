@@ -61,9 +61,11 @@ pub fn nodes(
     }
     let picks = Vec::from_iter(ops.iter().map(|op| op.is_picked));
     let mut nodes: Vec<Node> = Vec::new();
-    for SourceOp { mut node, types, constant, is_picked } in ops {
-        let id = node.id;
-        node.outputs = outputs(&node, &types, &shaped[id], &nodes);
+    for op in ops {
+        let id = op.node.id;
+        let types = outputs(&op, &shaped[id], &nodes);
+        let SourceOp { mut node, constant, is_picked, .. } = op;
+        node.outputs = types;
         let encoded = constant.or_else(|| variable(lowered?, &parts[id])).filter(|_| is_picked);
         node.weight = encoded.map(|encoded| encoded.described(with_statistics)).transpose()?;
         match node.kind {
@@ -100,20 +102,24 @@ fn variable(module: &Module, parts: &[(&Function, OpId)]) -> Option<Encoded> {
     })
 }
 
-/// The source's own `types`, narrowed by those that are inferred for its `parts`.
-fn outputs(node: &Node, types: &[Type], parts: &[(&Function, OpId)], earlier: &[Node]) -> Vec<String> {
-    // The last op of a node's lowering gives its result.
+/// The source's own types, narrowed by those that are inferred for its `parts`.
+fn outputs(source: &SourceOp, parts: &[(&Function, OpId)], earlier: &[Node]) -> Vec<String> {
+    let SourceOp { node, types, origins, sole_used, .. } = source;
+    // The last op of a node's lowering gives all its results, or one of those that are used.
     let last = parts.iter().rfind(|&&(function, op)| !function.results(op).is_empty());
     let best = |(at, own): (usize, &Type)| {
         let inferred = last.and_then(|&(function, op)| {
-            let results = function.results(op);
-            let result = results.get(at).filter(|_| results.len() == types.len() || results.len() == 1)?;
-            own.meet(function.ty(*result))
+            let result = match function.results(op) {
+                all if all.len() == types.len() => all[at],
+                &[only] if *sole_used == Some(at) => only,
+                _ => return None,
+            };
+            own.meet(function.ty(result))
         });
         // An op that only hands its input on leaves nothing behind in `core`.
         let handed_on = || {
-            let from = node.inputs.get(at).filter(|_| node.op.starts_with("Identity"))?;
-            earlier[*from].outputs.first().cloned()
+            let from = origins.get(at).filter(|_| node.op.starts_with("Identity"))?;
+            earlier[from.node].outputs.get(from.result).cloned()
         };
         inferred.as_ref().map(described).or_else(handed_on).unwrap_or_else(|| described(own))
     };

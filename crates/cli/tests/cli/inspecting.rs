@@ -247,6 +247,25 @@ fn each_call_of_a_function_has_its_own_shapes_flops_and_blockers() {
 }
 
 #[test]
+fn no_result_is_given_the_type_of_another() {
+    let model = r#"!any = tensor<*xf32>
+        func.func @main(%x: tensor<2x5xf32>, %labels: tensor<2xi32>) -> (tensor<*xi32>, !any) {
+          %k = "tf.Const"() {value = dense<3> : tensor<i32>} : () -> tensor<i32>
+          %top:2 = "tf.TopKV2"(%x, %k) : (tensor<2x5xf32>, tensor<i32>) -> (!any, tensor<*xi32>)
+          %indices = "tf.Identity"(%top#1) : (tensor<*xi32>) -> tensor<*xi32>
+          %loss:2 = "tf.SparseSoftmaxCrossEntropyWithLogits"(%x, %labels) : (tensor<2x5xf32>, tensor<2xi32>) -> (!any, !any)
+          return %indices, USED : tensor<*xi32>, !any
+        }"#;
+    let dir = Workdir::new();
+    for (used, types) in [("%loss#0", ["float32 [2]", "float32 [*]"]), ("%loss#1", ["float32 [*]", "float32 [2, 5]"])] {
+        dir.write("m.mlir", model.replace("USED", used));
+        let found = inspected(&dir, "m.mlir --select *");
+        assert_eq!(nodes_of(&found, "Identity")[0]["outputs"], json!(["int32 [2, 3]"]));
+        assert_eq!(nodes_of(&found, "SparseSoftmaxCrossEntropyWithLogits")[0]["outputs"], json!(types));
+    }
+}
+
+#[test]
 fn the_nodes_of_every_format_add_up_to_its_layers_and_leave_its_blockers_as_they_are() {
     let models = [
         ("recurrent", "model"),
