@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tfmill_ir::ops::Core;
+use tfmill_ir::passes::check_inlining;
 use tfmill_ir::text::MAX_NESTING;
 use tfmill_ir::{
     Attribute, Function, Generic, Module, OpId, OpKind, Port, RegionId, Selector, Signature, Symbol, Type, ValueId,
@@ -44,8 +45,15 @@ pub struct Origin {
 
 pub fn flatten(source: &Module, signature: &Signature, selector: &Selector) -> Flat {
     let flat = Flat { ops: Vec::new(), numbered: source.clone() };
-    let mut flattener =
-        Flattener { source, selector, flat, callers: Vec::new(), called: FxHashSet::default(), visited_ops: 0 };
+    let mut flattener = Flattener {
+        source,
+        selector,
+        flat,
+        callers: Vec::new(),
+        called: FxHashSet::default(),
+        can_inline: check_inlining(&source.functions).is_ok(),
+        visited_ops: 0,
+    };
     let arguments = Vec::from_iter(signature.inputs.iter().map(|input| flattener.port(input, "Input", Vec::new())));
     let results = flattener.call(&mut signature.function.clone(), &arguments, "").unwrap_or_default();
     for (output, from) in signature.outputs.iter().zip(results) {
@@ -120,6 +128,8 @@ struct Flattener<'a> {
     flat: Flat,
     callers: Vec<&'a str>,
     called: FxHashSet<&'a str>,
+    /// If the model is too large for that, only the first call of each function is entered.
+    can_inline: bool,
     visited_ops: usize,
 }
 
@@ -159,6 +169,9 @@ impl<'a> Flattener<'a> {
     fn call(&mut self, callee: &mut String, arguments: &[Origin], scope: &str) -> Option<Vec<Origin>> {
         let (name, function) = self.source.functions.get_key_value(callee.as_str())?;
         if self.callers.contains(&name.as_str()) || self.callers.len() >= MAX_NESTING || self.visited_ops >= MAX_OPS {
+            return None;
+        }
+        if !self.can_inline && self.called.contains(name.as_str()) {
             return None;
         }
         self.visited_ops += function.op_capacity();

@@ -266,6 +266,22 @@ fn no_result_is_given_the_type_of_another() {
 }
 
 #[test]
+fn of_calls_that_double_at_each_level_only_the_first_are_entered() {
+    let level = |at: usize| {
+        let callee = at + 1;
+        let call = |x: &str| format!(r#""tf.PartitionedCall"({x}) {{f = @f{callee}}} : (!t) -> !t"#);
+        let name = if at == 0 { "@main".to_owned() } else { format!("private @f{at}") };
+        format!("func.func {name}(%x: !t) -> !t {{\n%a = {}\n%b = {}\nreturn %b : !t\n}}\n", call("%x"), call("%a"))
+    };
+    let last = "func.func private @f30(%x: !t) -> !t {\n%a = \"tf.Neg\"(%x) : (!t) -> !t\nreturn %a : !t\n}";
+    let dir = Workdir::new();
+    dir.write("m.mlir", format!("!t = tensor<f32>\n{}{last}", String::from_iter((0..30).map(level))));
+    let found = inspected(&dir, "m.mlir --select Neg");
+    assert_eq!(column(&found["nodes"], "op"), ["Neg"]);
+    assert_has(found["errors"][0]["message"].as_str().unwrap(), &["once its calls are inlined"]);
+}
+
+#[test]
 fn the_nodes_of_every_format_add_up_to_its_layers_and_leave_its_blockers_as_they_are() {
     let models = [
         ("recurrent", "model"),
