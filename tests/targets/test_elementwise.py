@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from core_text import Input, N, Text, check, given, of, real, weights, whole
+from core_text import Input, N, Text, check, given, of, real, weights, whole, write
+from judge import assert_same, run_in_litert, run_in_tfmill, tfmill
 
 SIGNED = [np.int8, np.int16, np.int32, np.int64]
 INTEGERS = [*SIGNED, np.uint8, np.uint16, np.uint32]
@@ -122,6 +123,16 @@ def test_strings_compare(tmp_path):
 def test_casts(tmp_path, source):
     targets = [bool, *INTEGERS, np.uint64, *FLOATS, np.complex64]
     check(tmp_path, lambda f, x: [f.cast(x, to=to) for to in targets], whole(N, 9, low=0, high=100, dtype=source))
+
+
+def test_floats_saturate_in_narrow_integers(tmp_path):
+    x = np.float32([-70000, -3.7, 300.5, 70000])
+    narrow = [np.uint8, np.int8, np.uint16, np.int16]
+    source = write(tmp_path, lambda f, x: [f.cast(x, to=to) for to in narrow], [Input([x, x])])
+    expected = [[np.clip(x, np.iinfo(to).min, np.iinfo(to).max).astype(to) for to in narrow]]
+    tfmill("convert", source, "-o", tmp_path / "model.tflite")
+    assert_same(run_in_tfmill(source, [[x]]), expected)
+    assert_same(run_in_litert(tmp_path / "model.tflite", [[x]]), expected)
 
 
 def test_bitcasts(tmp_path):

@@ -55,14 +55,14 @@ macro_rules! convert_primitives {
     )*};
 }
 
-// Floats reach the narrow integers through int32, and so wrap, as they do in TensorFlow and LiteRT.
+// Floats saturate, as in LiteRT, XLA and TensorFlow's vectorised loops. Only uint32 wraps, as it does in TensorFlow.
 convert_primitives! {
-    i8: Signed, |real| real as i32;
-    i16: Signed, |real| real as i32;
+    i8: Signed, |real| real;
+    i16: Signed, |real| real;
     i32: Signed, |real| real;
     i64: Signed, |real| real;
-    u8: Unsigned, |real| real as i32;
-    u16: Unsigned, |real| real as i32;
+    u8: Unsigned, |real| real;
+    u16: Unsigned, |real| real;
     u32: Unsigned, |real| real as i64;
     u64: Unsigned, |real| real;
     f32: Real, |real| real;
@@ -116,7 +116,7 @@ fn converted<From: Convert, To: Convert>(tensor: &Tensor) -> Result<Tensor, Tens
 }
 
 impl Tensor {
-    /// Converts the elements: floats truncate to integers, integers wrap, and complex numbers keep their real part.
+    /// Converts the elements: floats truncate and saturate, integers wrap, and complex numbers keep their real part.
     pub fn cast(&self, to: DType) -> Result<Tensor, TensorError> {
         if self.dtype == to {
             return Ok(self.clone());
@@ -160,6 +160,7 @@ mod tests {
     #[test]
     fn floats_truncate_and_integers_wrap() {
         assert_eq!(Tensor::vector([-2.7f32, 2.7]).cast(DType::I32).unwrap(), Tensor::vector([-2, 2]));
+        assert_eq!(Tensor::vector([-3.7f32, 300.5]).cast(DType::U8).unwrap(), Tensor::vector([0u8, 255]));
         assert_eq!(Tensor::vector([300, -129]).cast(DType::I8).unwrap(), Tensor::vector([44i8, 127]));
         assert_eq!(Tensor::vector([-0.0f32, 0.25]).cast(DType::Bool).unwrap(), Tensor::vector([false, true]));
     }

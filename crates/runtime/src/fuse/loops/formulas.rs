@@ -91,7 +91,11 @@ impl Formulas {
             }
             &Core::Binary(kind) => self.of_pair(kind, dtype, x, operands[1]),
             Core::Cast { to: DType::Bool } => self.with_number(Function::Compare(Comparison::NotEqual), x, 0.0),
-            &Core::Cast { to } => self.convert(x, computed_in(to)),
+            &Core::Cast { to } => {
+                let wide = self.convert(x, computed_in(to));
+                let limits = to.integer_range().filter(|_| dtype.is_float() && to.size() <= Some(2));
+                limits.map_or(wide, |(least, greatest)| self.clamp(wide, least as f64, greatest as f64))
+            }
             Core::Quantize { quantization } => self.quantize(x, quantization),
             Core::Dequantize { quantization } => self.dequantize(x, quantization),
             &Core::Reduce { kind, .. } => self.reduce(kind, x),
