@@ -174,3 +174,19 @@ def test_a_recurrent_layer_with_a_mask_keeps_no_float_op(tmp_path, flags):
     assert bench.error() < 0.05
     # This is verified too.
     tfmill("convert", bench.file, "--to", "mlir", "--stage", "tfl", "-o", tmp_path / "text.mlir")
+
+
+@pytest.mark.parametrize("scheme", ["int8", "int16x8", "dynamic"])
+@pytest.mark.parametrize("compress", [lambda f, x: f.log(x), lambda f, x: f.div(1.0, x), lambda f, x: f.pow(x, 0.3)])
+def test_silence_stays_in_the_domain_of_the_op_after_a_filter_bank(tmp_path, scheme, compress):
+    bank = np.abs(weights(64, 32)) ** 4
+
+    def loud(count, *shape, seed=0):
+        return 100 * samples(count, *shape, seed=seed) ** 4
+
+    bench = Bench.of(tmp_path, lambda f, x: compress(f, f.add(f.matmul(x, bank), 0.01)), 4, 64, draw=loud)
+    bench.quantize(scheme, *["--uniform"] * (scheme != "dynamic"))
+    bench.calls = [[np.zeros((4, 64), np.float32)]]
+    [[found]] = bench.answers()
+    # All bands are the same in the float model.
+    assert np.isfinite(found).all() and np.ptp(found) <= 0.01 * np.abs(found).max()

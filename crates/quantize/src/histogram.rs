@@ -36,6 +36,8 @@ pub struct Histogram {
     /// In all tensors together.
     pub elements: usize,
     is_finite: bool,
+    /// Whether every value was above zero.
+    pub is_positive: bool,
 }
 
 /// Each sample's own extreme at one end of the range, as sums over their logarithms. Deep in a network gains multiply,
@@ -90,6 +92,7 @@ impl Default for Histogram {
             peaks: Default::default(),
             elements: 0,
             is_finite: true,
+            is_positive: true,
         }
     }
 }
@@ -97,6 +100,7 @@ impl Default for Histogram {
 impl Histogram {
     pub fn add(&mut self, values: &[f32]) {
         self.elements += values.len();
+        self.is_positive = self.is_positive && values.iter().all(|&value| value > 0.0);
         let Some(own) = extremes(values).filter(|_| self.is_finite) else {
             self.is_finite = false;
             return;

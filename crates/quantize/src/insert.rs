@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tfmill_ir::ops::{Binary, Core, Unary};
-use tfmill_ir::{Builder, Function, OpId, OutputScale, Quantization, RegionId, Result, ValueId};
+use tfmill_ir::{Builder, Function, OpId, OutputScale, Quantization, RegionId, Result, Use, ValueId};
 use tfmill_tensor::{DType, Tensor};
 
+use crate::domain::has_pole;
 use crate::forms::{Forms, data_operands};
 use crate::histogram::Range;
 use crate::layer::{Layer, real_values};
@@ -282,7 +283,17 @@ impl<'a> Inserter<'a> {
             let mut b = Builder { location, ..Builder::before(self.function, next) };
             let stored = b.build(quantize, &[result])?;
             let rounded = b.build(Core::Dequantize { quantization: grid.clone() }, &[stored])?;
-            users.into_iter().for_each(|each| self.function.set_operand(each.op, each.operand, rounded));
+            let must_stay_positive = |&each: &Use| {
+                self.ranges.positive.contains(&result) && has_pole(&b, each) && !self.chosen.contains_key(&each.op)
+            };
+            let (guarded, plain): (Vec<_>, Vec<_>) = users.into_iter().partition(must_stay_positive);
+            if !guarded.is_empty() {
+                // The middle of the positive values that round to zero.
+                let least = b.scalar(DType::F32, f64::from(grid.scales[0]) / 4.0)?;
+                let positive = b.build(Binary::Max, &[rounded, least])?;
+                guarded.into_iter().for_each(|each| self.function.set_operand(each.op, each.operand, positive));
+            }
+            plain.into_iter().for_each(|each| self.function.set_operand(each.op, each.operand, rounded));
         }
         Ok(())
     }

@@ -10,6 +10,7 @@
 mod blocks;
 mod calibrate;
 mod channels;
+mod domain;
 mod drift;
 mod equalize;
 mod forms;

@@ -1,6 +1,6 @@
 //! The range that each activation's integers cover, from what calibration has seen.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tfmill_ir::ops::{Binary, Core, Unary};
 use tfmill_ir::{Function, OpId, ValueId};
 use tfmill_tensor::DType;
@@ -14,12 +14,15 @@ use crate::histogram::{Histogram, Peaks, Range};
 pub struct Ranges {
     pub int8: FxHashMap<ValueId, Range>,
     pub int16: FxHashMap<ValueId, Range>,
+    /// The activations that were always above zero.
+    pub positive: FxHashSet<ValueId>,
 }
 
 impl Ranges {
     pub fn new(function: &Function, seen: &Observations, floors: &Floors, ranging: Ranging) -> Ranges {
         let [int8, int16] = [DType::I8, DType::I16].map(|storage| choose(function, seen, floors, storage, ranging));
-        Ranges { int8, int16 }
+        let positive = seen.histograms.iter().filter(|(_, histogram)| histogram.is_positive);
+        Ranges { int8, int16, positive: positive.map(|(&value, _)| value).collect() }
     }
 
     pub fn get(&self, value: ValueId, storage: DType) -> Option<Range> {

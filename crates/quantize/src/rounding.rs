@@ -8,6 +8,7 @@ use tfmill_ir::{Encoding, Error, Function, IntegerKernels, OpId, Quantization, R
 use tfmill_tensor::{DType, Tensor};
 
 use crate::calibrate::Observations;
+use crate::domain::is_read_near_zero;
 use crate::layer::{Layer, real_values};
 use crate::moments::Moments;
 use crate::steps::{INT4, Steps};
@@ -62,8 +63,9 @@ pub fn round_layers(
         let is_matrix = function.shape(weights.value).rank() == Some(2);
         let input = layer.filter(|_| !scheme.is_dynamic()).map(|layer| layer.input);
         let method = Method {
-            // Compensation depends on the input, so weights that several ops share would be stored once for each.
             rounding: match rounding {
+                _ if is_read_near_zero(function, function.result(op)) => Rounding::Nearest,
+                // Compensation depends on the input, so weights that several ops share would be stored once for each.
                 Rounding::Compensated if shared.are_shared(function, weights) => Rounding::Corrected,
                 other => other,
             },
