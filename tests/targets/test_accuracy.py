@@ -176,8 +176,17 @@ def test_a_recurrent_layer_with_a_mask_keeps_no_float_op(tmp_path, flags):
     tfmill("convert", bench.file, "--to", "mlir", "--stage", "tfl", "-o", tmp_path / "text.mlir")
 
 
+COMPRESSIONS = {
+    "log": lambda f, x: f.log(x),
+    "inverse": lambda f, x: f.div(1.0, x),
+    "root": lambda f, x: f.pow(x, 0.3),
+    "log of some bands": lambda f, x: f.log(f.slice(x, [0, 1], [4, 31])),
+    "log of reversed bands": lambda f, x: f.log(f.reverse(x, [1])),
+}
+
+
 @pytest.mark.parametrize("scheme", ["int8", "int16x8", "dynamic"])
-@pytest.mark.parametrize("compress", [lambda f, x: f.log(x), lambda f, x: f.div(1.0, x), lambda f, x: f.pow(x, 0.3)])
+@pytest.mark.parametrize("compress", COMPRESSIONS.values(), ids=list(COMPRESSIONS))
 def test_silence_stays_in_the_domain_of_the_op_after_a_filter_bank(tmp_path, scheme, compress):
     bank = np.abs(weights(64, 32)) ** 4
 

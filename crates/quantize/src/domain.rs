@@ -1,5 +1,6 @@
 //! Ops that are not finite at zero or below it, such as the logarithm of a spectrum. Rounding must not take their operand there.
 
+use rustc_hash::FxHashSet;
 use tfmill_ir::ops::{Binary, Core, Unary};
 use tfmill_ir::{Function, Use, ValueId};
 
@@ -15,25 +16,59 @@ pub fn has_pole(function: &Function, Use { op, operand }: Use) -> bool {
     }
 }
 
-/// Whether a value reaches such an op, or a root. Its layer must not be corrected: what suits the mean of its results
-/// would drown the smallest, or make them negative.
-pub fn is_read_near_zero(function: &Function, value: ValueId) -> bool {
-    const MAX_OPS: usize = 12;
-    reaches_within(function, value, MAX_OPS)
+/// Whether an op is a root of this operand. A whole power, such as the cube in GELU, is none.
+fn is_root(function: &Function, Use { op, operand }: Use) -> bool {
+    match function.core(op) {
+        Some(Core::Unary(Unary::Sqrt)) => true,
+        Some(Core::Binary(Binary::Pow)) => {
+            operand == 0 && function.number(function.operands(op)[1]).is_none_or(|exponent| exponent.fract() != 0.0)
+        }
+        _ => false,
+    }
 }
 
-fn reaches_within(function: &Function, value: ValueId, ops: usize) -> bool {
-    function.uses(value).iter().any(|&each| {
-        let passes_on = match function.core(each.op) {
-            _ if has_pole(function, each) => return true,
-            Some(Core::Unary(Unary::Sqrt) | Core::Binary(Binary::Pow)) => return each.operand == 0,
-            Some(Core::Binary(Binary::Add | Binary::Mul | Binary::Max)) => {
-                function.stored(function.operands(each.op)[1 - each.operand]).is_some()
+/// Whether an op only hands on elements of this operand.
+fn moves(function: &Function, Use { op, operand }: Use) -> bool {
+    match function.core(op) {
+        Some(Core::Concat | Core::Stack { .. }) => true,
+        Some(Core::Reshape | Core::Transpose | Core::Squeeze { .. } | Core::ExpandDims | Core::Reverse) => operand == 0,
+        Some(Core::Slice | Core::StridedSlice { .. } | Core::Split { .. } | Core::Unstack { .. }) => operand == 0,
+        Some(Core::Pad { .. } | Core::Gather { .. } | Core::Tile | Core::BroadcastTo) => operand == 0,
+        _ => false,
+    }
+}
+
+/// Whether an op's results can be as near to zero as this operand is.
+fn stays_small(function: &Function, each: Use) -> bool {
+    match function.core(each.op) {
+        Some(Core::Binary(Binary::Add | Binary::Mul | Binary::Max)) => {
+            function.stored(function.operands(each.op)[1 - each.operand]).is_some()
+        }
+        Some(Core::Reduce { .. } | Core::Pool { .. } | Core::Quantize { .. } | Core::Dequantize { .. }) => true,
+        _ => moves(function, each),
+    }
+}
+
+/// Whether a value reaches a pole or a root. Its layer must not be corrected: what suits the mean of its results
+/// would drown the smallest, or make them negative.
+pub fn is_read_near_zero(function: &Function, value: ValueId) -> bool {
+    let is_goal = |each: Use| has_pole(function, each) || is_root(function, each);
+    reaches(function, function.uses(value), |each| stays_small(function, each), is_goal)
+}
+
+/// Whether one of `uses` is a goal, or leads to one through uses that pass on.
+fn reaches(function: &Function, uses: &[Use], passes_on: impl Fn(Use) -> bool, is_goal: impl Fn(Use) -> bool) -> bool {
+    let mut pending = uses.to_vec();
+    let mut passed = FxHashSet::default();
+    while let Some(each) = pending.pop() {
+        if is_goal(each) {
+            return true;
+        }
+        if passes_on(each) && passed.insert(each.op) {
+            for &result in function.results(each.op) {
+                pending.extend_from_slice(function.uses(result));
             }
-            Some(Core::Reshape | Core::Transpose | Core::Squeeze { .. } | Core::ExpandDims) => true,
-            Some(Core::Quantize { .. } | Core::Dequantize { .. }) => true,
-            _ => false,
-        };
-        passes_on && ops > 0 && reaches_within(function, function.result(each.op), ops - 1)
-    })
+        }
+    }
+    false
 }
