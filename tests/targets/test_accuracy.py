@@ -182,6 +182,7 @@ COMPRESSIONS = {
     "root": lambda f, x: f.pow(x, 0.3),
     "log of some bands": lambda f, x: f.log(f.slice(x, [0, 1], [4, 31])),
     "log of reversed bands": lambda f, x: f.log(f.reverse(x, [1])),
+    "inverse root": lambda f, x: f.div(1.0, f.pow(x, 0.8)),
 }
 
 
@@ -199,3 +200,17 @@ def test_silence_stays_in_the_domain_of_the_op_after_a_filter_bank(tmp_path, sch
     [[found]] = bench.answers()
     # All bands are the same in the float model.
     assert np.isfinite(found).all() and np.ptp(found) <= 0.01 * np.abs(found).max()
+    # LiteRT turns an infinite quotient into the greatest float.
+    assert np.abs(found).max() < 1000
+
+
+def test_a_norm_that_rounds_to_zero_does_not_blow_up_the_quotient(tmp_path):
+    def body(f, x):
+        x = f.matmul(x, layer(32, 32))
+        return f.div(x, f.max(f.sqrt(f.reduce(f.mul(x, x), [1], kind="sum", keep_dims=True)), 1e-7))
+
+    bench = Bench.of(tmp_path, body, 4, 32)
+    bench.quantize("int8", "--uniform")
+    bench.calls = [[x / 20] for [x] in bench.calls]
+    # The float model gives unit vectors.
+    assert np.abs(bench.answers()).max() < 2

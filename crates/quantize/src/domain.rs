@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashSet;
 use tfmill_ir::ops::{Binary, Core, Unary};
-use tfmill_ir::{Function, Use, ValueId};
+use tfmill_ir::{Function, OpId, Use, ValueId};
 
 /// Whether an op is infinite where this operand is zero.
-pub fn has_pole(function: &Function, Use { op, operand }: Use) -> bool {
+fn has_pole(function: &Function, Use { op, operand }: Use) -> bool {
     match function.core(op) {
         Some(Core::Unary(Unary::Log | Unary::Rsqrt)) => true,
         Some(Core::Binary(Binary::Div)) => operand == 1,
@@ -54,6 +54,19 @@ fn stays_small(function: &Function, each: Use) -> bool {
 pub fn is_read_near_zero(function: &Function, value: ValueId) -> bool {
     let is_goal = |each: Use| has_pole(function, each) || is_root(function, each);
     reaches(function, function.uses(value), |each| stays_small(function, each), is_goal)
+}
+
+/// Whether a zero in this operand ends at a pole, through ops that are `in_floats`. An integer op rounds anew, and
+/// guards its own result.
+pub fn leads_to_pole(function: &Function, start: Use, in_floats: impl Fn(OpId) -> bool) -> bool {
+    let is_pole = |each: Use| has_pole(function, each);
+    // The epsilon after the root of a norm is far below the root of a step, and so is no guard.
+    let is_root_before_pole = |each: Use| {
+        is_root(function, each)
+            && reaches(function, function.uses(function.result(each.op)), |next| stays_small(function, next), is_pole)
+    };
+    let passes_on = |each: Use| in_floats(each.op) && moves(function, each);
+    reaches(function, &[start], passes_on, |each| in_floats(each.op) && (is_pole(each) || is_root_before_pole(each)))
 }
 
 /// Whether one of `uses` is a goal, or leads to one through uses that pass on.

@@ -7,7 +7,7 @@ use tfmill_ir::ops::{Binary, Core, Unary};
 use tfmill_ir::{Builder, Function, OpId, OutputScale, Quantization, RegionId, Result, Use, ValueId};
 use tfmill_tensor::{DType, Tensor};
 
-use crate::domain::has_pole;
+use crate::domain::leads_to_pole;
 use crate::forms::{Forms, data_operands};
 use crate::histogram::Range;
 use crate::layer::{Layer, real_values};
@@ -284,7 +284,8 @@ impl<'a> Inserter<'a> {
             let stored = b.build(quantize, &[result])?;
             let rounded = b.build(Core::Dequantize { quantization: grid.clone() }, &[stored])?;
             let must_stay_positive = |&each: &Use| {
-                self.ranges.positive.contains(&result) && has_pole(&b, each) && !self.chosen.contains_key(&each.op)
+                self.ranges.positive.contains(&result)
+                    && leads_to_pole(&b, each, |user| !self.chosen.contains_key(&user))
             };
             let (guarded, plain): (Vec<_>, Vec<_>) = users.into_iter().partition(must_stay_positive);
             if !guarded.is_empty() {
