@@ -1,7 +1,7 @@
 //! CHLO's `scan`: a loop along one axis, whose body takes a slice of each input and gives a slice of each output.
 
 use tfmill_ir::ops::Core;
-use tfmill_ir::{Error, Result, TensorType, bail, ensure};
+use tfmill_ir::{Error, Result, Shape, TensorType, bail, ensure};
 use tfmill_term::Term;
 
 use super::node::HloNode;
@@ -28,13 +28,23 @@ pub fn lower<'a>(n: &HloNode<'a>) -> Result<Vec<Term<'a>>> {
         let slices = inputs.iter().map(|x| x.gather_along(at, axis));
         let mut next = n.frame.region(body, &Vec::from_iter(slices.chain(carried.iter().copied())))?;
         ensure!(next.len() == state.len(), "its body gives {} values for {} results", next.len(), state.len());
-        for (slice, output) in next.iter_mut().zip(outputs) {
+        for ((slice, output), ty) in next.iter_mut().zip(outputs).zip(&n.results) {
+            check_slice(*slice, ty, axis)?;
             let corner =
                 Vec::from_iter((0..output.require_rank()?).map(|each| if each == axis { at } else { g.int(0) }));
             *slice = output.apply_with(Core::UpdateSlice, &[slice.expand(axis), g.vector(&corner)]);
         }
         Ok(next)
     })
+}
+
+/// A slice that is too small would leave zeros in the output.
+fn check_slice(slice: Term<'_>, output: &TensorType, axis: usize) -> Result<()> {
+    let dims = output.shape.dims().unwrap_or_default().iter().enumerate();
+    let declared = Shape::from_iter(dims.filter(|&(each, _)| each != axis).map(|(_, &dim)| dim));
+    let given = slice.known_shape();
+    ensure!(given.meet(&declared).is_some(), "its body gives slices of shape {given}, which do not make a {output}");
+    Ok(())
 }
 
 /// The number of steps.

@@ -68,3 +68,14 @@ func.func @main(%x: tensor<3xi32>) -> tensor<3xi32> {
   } : (tensor<3xi32>) -> tensor<3xi32>
   return %0 : tensor<3xi32>
 }
+
+// -----
+
+// FAILS: chlo.scan: its body gives slices of shape [2], which do not make a tensor<4x3xi32>
+func.func @main(%x: tensor<2x3xi32>) -> tensor<4x3xi32> {
+  %0 = chlo.scan(%x) inits () dimension = 1 {
+  ^bb0(%input: tensor<2xi32>):
+    stablehlo.return %input : tensor<2xi32>
+  } : (tensor<2x3xi32>) -> tensor<4x3xi32>
+  return %0 : tensor<4x3xi32>
+}
