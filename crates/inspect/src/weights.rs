@@ -9,6 +9,8 @@ use tfmill_tensor::{DType, Tensor};
 const HISTOGRAM_BINS: usize = 32;
 /// How many elements are widened to float64 at a time.
 const CHUNK: usize = 1 << 16;
+/// Above this, sums of squares may overflow.
+const HUGE: f64 = 1e100;
 
 /// A constant, or the value that a variable has when the model is loaded.
 #[derive(Clone, Debug, Serialize)]
@@ -124,28 +126,37 @@ fn for_each_finite(tensor: &Tensor, mut visit: impl FnMut(f64)) -> Result<()> {
 fn statistics(tensor: &Tensor) -> Result<Option<WeightStatistics>> {
     let mut min = f64::INFINITY;
     let mut max = f64::NEG_INFINITY;
+    // A power of two, so that it changes no digit.
+    let shrink = 0.5f64.powi(600);
     let mut sum = 0.0;
+    let mut shrunk_sum = 0.0;
     let mut count = 0;
     let mut zeros = 0;
     for_each_finite(tensor, |value| {
         min = min.min(value);
         max = max.max(value);
         sum += value;
+        shrunk_sum += value * shrink;
         count += 1;
         zeros += usize::from(value == 0.0);
     })?;
     if count == 0 {
         return Ok(None);
     }
+    let (scale, sum) = if max.max(-min) > HUGE { (shrink, shrunk_sum) } else { (1.0, sum) };
+    let (low, high) = (min * scale, max * scale);
     let mean = sum / count as f64;
     let mut squares = 0.0;
     let mut histogram = vec![0; if min < max { HISTOGRAM_BINS } else { 1 }];
     let last = histogram.len() - 1;
     for_each_finite(tensor, |value| {
+        let value = value * scale;
         squares += (value - mean) * (value - mean);
-        let bin = ((value - min) / (max - min) * HISTOGRAM_BINS as f64) as usize;
+        let bin = ((value - low) / (high - low) * HISTOGRAM_BINS as f64) as usize;
         histogram[bin.min(last)] += 1;
     })?;
-    let std = (squares / count as f64).sqrt();
+    // Rounding must not take them past the greatest float.
+    let mean = (mean / scale).clamp(min, max);
+    let std = ((squares / count as f64).sqrt() / scale).min(f64::MAX);
     Ok(Some(WeightStatistics { min, max, mean, std, zeros, non_finite: tensor.len() - count, histogram }))
 }

@@ -349,6 +349,22 @@ fn statistics_are_of_the_finite_values() {
     assert_eq!((&weight["shape"], &weight["bytes"]), (&json!([4, 3]), &json!(48)));
 }
 
+#[test]
+fn statistics_of_huge_values_do_not_overflow() {
+    let dir = Workdir::new();
+    let values = "[1.5e308, 1.5e308, -0.5e308, -0.5e308]";
+    let constant = format!(r#""tf.Const"() {{value = dense<{values}> : tensor<4xf64>}} : () -> tensor<4xf64>"#);
+    dir.write(
+        "m.mlir",
+        format!("func.func @main() -> tensor<4xf64> {{\n%w = {constant}\nreturn %w : tensor<4xf64>\n}}"),
+    );
+    let statistics = nodes_of(&page_data(&dir, "m.mlir"), "Const")[0]["weight"]["statistics"].take();
+    for (name, wanted) in [("mean", 0.5e308), ("std", 1e308)] {
+        assert!((statistics[name].as_f64().unwrap() / wanted - 1.0).abs() < 1e-12, "{statistics}");
+    }
+    assert_eq!((&statistics["histogram"][0], &statistics["histogram"][31]), (&json!(2), &json!(2)));
+}
+
 fn largest_weight(data: &Value) -> Value {
     column(&data["nodes"], "weight").into_iter().max_by_key(|weight| weight["bytes"].as_u64()).unwrap().clone()
 }
