@@ -268,11 +268,17 @@ fn no_shard_is_read_from_outside_the_models_folder() {
 fn no_link_to_another_file_is_followed() {
     let dir = fixture("linked");
     dir.succeeds("inspect whole.h5");
-    for file in ["link.h5", "storage.h5", "virtual.h5"] {
+    for file in ["storage.h5", "virtual.h5"] {
         dir.fails(1, &format!("inspect {file}"), &[file, "kernel:0"]);
     }
+    dir.fails(1, "inspect link.h5", &["link.h5", "behind an external link", "save it with Keras"]);
     dir.fails(1, "inspect storage.h5", &["is stored in another file"]);
     dir.fails(1, "inspect virtual.h5", &["\"kernel:0\" is a virtual dataset", "save it with Keras"]);
+}
+
+#[test]
+fn an_unknown_filter_is_named() {
+    fixture("linked").fails(1, "inspect lzf.h5", &["lzf.h5", "compressed", "filter id 32000", "with gzip"]);
 }
 
 #[test]

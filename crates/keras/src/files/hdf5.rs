@@ -3,12 +3,13 @@
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use hdf5_reader::error::Error as ReadError;
 use hdf5_reader::group::Group;
 use hdf5_reader::messages::HdfMessage;
 use hdf5_reader::messages::layout::DataLayout;
-use hdf5_reader::{Attribute, ByteOrder, Dataset, Datatype, Hdf5File, OpenOptions};
+use hdf5_reader::{Attribute, ByteOrder, Dataset, Datatype, ExternalLinkResolver, Hdf5File, OpenOptions};
 use tfmill_ir::{Error, Result};
 use tfmill_tensor::{Bytes, DType, Tensor};
 
@@ -17,6 +18,8 @@ use super::{FETCH_AGAIN, check_expansion};
 const MAX_PATH_BYTES: usize = 4096;
 /// The layout class of a dataset that is pieced together from others.
 const VIRTUAL: u8 = 3;
+/// The type of a link to an object in another file.
+const EXTERNAL: u8 = 64;
 const FOLLOWS_NO_PATH: &str = "tfmill follows no path in a model: save it with Keras";
 
 pub struct Hdf5 {
@@ -50,10 +53,28 @@ fn virtual_dataset(error: &ReadError) -> Option<&str> {
     Some(quoted.map_or(path.as_str(), |(name, _)| name))
 }
 
+/// The error without the places that it has passed.
+fn root_cause(error: &ReadError) -> &ReadError {
+    match error {
+        ReadError::Context { source, .. } => root_cause(source),
+        _ => error,
+    }
+}
+
+/// Fails at a link to another file. Without a resolver, the reader would pass over it in silence.
+struct RefuseLinks;
+
+impl ExternalLinkResolver for RefuseLinks {
+    fn resolve_external_link(&self, _: &str) -> hdf5_reader::error::Result<Option<Hdf5File>> {
+        Err(ReadError::UnsupportedLinkType(EXTERNAL))
+    }
+}
+
 impl Hdf5 {
     pub fn open(bytes: Bytes, path: &Path) -> Result<Hdf5> {
-        // Without resolvers, which these options lack, no link to another file is followed.
-        let options = OpenOptions::default().with_chunk_cache_bytes(0);
+        // These options have no resolver that opens another file.
+        let options =
+            OpenOptions::default().with_chunk_cache_bytes(0).with_external_link_resolver(Arc::new(RefuseLinks));
         let file = Hdf5File::from_owner(bytes.clone(), options).map_err(|cause| damaged(path, cause))?;
         let length = file.superblock().eof_address;
         if length > bytes.len() as u64 {
@@ -65,11 +86,21 @@ impl Hdf5 {
     }
 
     fn checked<T>(&self, result: hdf5_reader::error::Result<T>) -> Result<T> {
-        result.map_err(|cause| {
-            let Some(name) = virtual_dataset(&cause) else { return damaged(&self.path, &cause) };
-            let file = self.path.display();
-            let message = format!("{file}: {name:?} is a virtual dataset, whose values are stored elsewhere");
-            Error::unsupported(message).with_help(FOLLOWS_NO_PATH)
+        let file = self.path.display();
+        result.map_err(|cause| match (root_cause(&cause), virtual_dataset(&cause)) {
+            (_, Some(name)) => {
+                let message = format!("{file}: {name:?} is a virtual dataset, whose values are stored elsewhere");
+                Error::unsupported(message).with_help(FOLLOWS_NO_PATH)
+            }
+            (ReadError::UnsupportedLinkType(EXTERNAL), _) => {
+                let message = format!("{file}: a part of it is behind an external link to another file");
+                Error::unsupported(message).with_help(FOLLOWS_NO_PATH)
+            }
+            (ReadError::UnsupportedFilter(filter), _) => {
+                let message = format!("{file}: its weights are compressed in a way that tfmill cannot read ({filter})");
+                Error::unsupported(message).with_help("save it without compression, or with gzip")
+            }
+            _ => damaged(&self.path, &cause),
         })
     }
 
