@@ -117,6 +117,19 @@ fn a_misspelt_word_and_a_row_of_totals_get_a_warning() {
 }
 
 #[test]
+fn what_is_not_json_lines_is_named() {
+    let dir = Workdir::with_examples();
+    for (line, cause) in [
+        (r#"{"area": NaN, "rooms": 1, "district": "x"}"#, "it has NaN"),
+        (r#"{"area": -Infinity, "rooms": 1, "district": "x"}"#, "it has Infinity"),
+        (r#"[{"area": 1, "rooms": 1, "district": "x"}]"#, "one object on each line"),
+    ] {
+        dir.write("t.jsonl", line);
+        dir.fails(1, &format!("{RENT} t.jsonl"), &["row 1", cause]);
+    }
+}
+
+#[test]
 fn kept_cells_stay_text() {
     let dir = Workdir::with_examples();
     let table = "=id,area,rooms,district,rent\n=1+1,1,0,x,-5\n@a,1,0,x,-2+3\n007,1,0,x,\"a,\"\"b\"\"\"\n";

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 use std::rc::Rc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use tfmill::{Bytes, DType, Port};
@@ -100,9 +100,21 @@ impl<'de> Visitor<'de> for FieldsVisitor {
 
 fn fields(line: &str) -> Result<Fields<'_>> {
     let mut deserializer = serde_json::Deserializer::from_str(line);
-    let fields = deserializer.deserialize_map(FieldsVisitor)?;
+    let fields = deserializer.deserialize_map(FieldsVisitor).map_err(|error| explained(line, error))?;
     deserializer.end()?;
     Ok(fields)
+}
+
+/// Names what Python's `json` commonly writes, for which the parser's own words would not help.
+fn explained(line: &str, error: serde_json::Error) -> anyhow::Error {
+    if line.trim_start().starts_with('[') {
+        return anyhow!("it starts an array, and not an object\n  help: write one object on each line");
+    }
+    let rest = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
+    match ["NaN", "Infinity"].into_iter().find(|&word| rest.starts_with(word)) {
+        Some(word) => anyhow!("it has {word}, which JSON does not allow\n  help: fill it in, or remove the row"),
+        None => error.into(),
+    }
 }
 
 pub(super) struct JsonLines {
