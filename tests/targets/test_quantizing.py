@@ -281,6 +281,21 @@ def test_attention_with_a_mask_keeps_its_accuracy(tmp_path):
     assert bench.error() < 0.05
 
 
+@pytest.mark.parametrize("scheme", ["int8", "int16x8"])
+@pytest.mark.parametrize("penalty", [-2e3, -1e4, -1e9])
+def test_a_computed_mask_hides_padding(tmp_path, scheme, penalty):
+    def padded(count, *shape, seed=0):
+        return samples(count, *shape, seed=seed) * (np.arange(32) < 24)
+
+    def body(f, x):
+        mask = f.mul(f.cast(f.equal(x, 0.0), to=np.float32), penalty)
+        return f.softmax(f.add(f.matmul(x, layer(32, 32)), mask))
+
+    bench = Bench.of(tmp_path, body, 4, 32, draw=padded)
+    bench.quantize(scheme, "--uniform")
+    assert bench.error() < 0.1
+
+
 @pytest.mark.parametrize(("scheme", "dtype"), [("int8", np.int8), ("int8", np.uint8), ("int16x8", np.int16)])
 def test_integer_inputs_and_outputs(tmp_path, scheme, dtype):
     bench = Bench.of(tmp_path, classifier, 1, 8, 8, 8)
