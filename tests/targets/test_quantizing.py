@@ -283,9 +283,10 @@ def test_attention_with_a_mask_keeps_its_accuracy(tmp_path):
 
 @pytest.mark.parametrize("scheme", ["int8", "int16x8"])
 @pytest.mark.parametrize("penalty", [-2e3, -1e4, -1e9])
-def test_a_computed_mask_hides_padding(tmp_path, scheme, penalty):
+@pytest.mark.parametrize("calibrated_length", [24, 32])
+def test_a_computed_mask_hides_padding(tmp_path, scheme, penalty, calibrated_length):
     def padded(count, *shape, seed=0):
-        return samples(count, *shape, seed=seed) * (np.arange(32) < 24)
+        return samples(count, *shape, seed=seed) * (np.arange(32) < (24 if seed else calibrated_length))
 
     def body(f, x):
         mask = f.mul(f.cast(f.equal(x, 0.0), to=np.float32), penalty)

@@ -58,7 +58,7 @@ fn no_range(port: &Port, dtype: DType) -> Error {
     Error::argument(format!("{:?} has no range, and so cannot be {dtype}", port.name)).with_help(hint![
         "give ",
         Setting::Calibration,
-        " samples for its signature"
+        " samples for its signature, in which it is not always zero"
     ])
 }
 

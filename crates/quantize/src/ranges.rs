@@ -1,7 +1,7 @@
 //! The range that each activation's integers cover, from what calibration has seen.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tfmill_ir::ops::{Binary, Core, Unary};
+use tfmill_ir::ops::{Binary, Core, Effect, Unary};
 use tfmill_ir::{Function, OpId, ValueId};
 use tfmill_tensor::DType;
 
@@ -20,7 +20,12 @@ pub struct Ranges {
 
 impl Ranges {
     pub fn new(function: &Function, seen: &Observations, floors: &Floors, ranging: Ranging) -> Ranges {
-        let [int8, int16] = [DType::I8, DType::I16].map(|storage| choose(function, seen, floors, storage, ranging));
+        let unexercised = unexercised(function, seen);
+        let [int8, int16] = [DType::I8, DType::I16].map(|storage| {
+            let mut ranges = choose(function, seen, floors, storage, ranging);
+            ranges.retain(|value, _| !unexercised.contains(value));
+            ranges
+        });
         let positive = seen.histograms.iter().filter(|(_, histogram)| histogram.is_positive);
         Ranges { int8, int16, positive: positive.map(|(&value, _)| value).collect() }
     }
@@ -28,6 +33,28 @@ impl Ranges {
     pub fn get(&self, value: ValueId, storage: DType) -> Option<Range> {
         if storage == DType::I16 { &self.int16 } else { &self.int8 }.get(&value).copied()
     }
+}
+
+/// The activations that were zero in all samples, and need not be: a mask is, if no sample has padding. Any range would be
+/// a guess, so they stay in floats.
+fn unexercised(function: &Function, seen: &Observations) -> FxHashSet<ValueId> {
+    let was_zero = |value: &ValueId| {
+        seen.histograms.get(value).is_some_and(|histogram| histogram.whole([f32::MIN, f32::MAX]) == Some([0.0; 2]))
+    };
+    // These do not depend on any input's elements, as the first state of a recurrent layer does not.
+    let mut fixed = FxHashSet::default();
+    for op in function.all_ops() {
+        let operands = function.operands(op);
+        let is_fixed = match function.core(op) {
+            Some(Core::Shape { .. }) => true,
+            Some(Core::Binary(Binary::Mul)) if operands.iter().any(|x| fixed.contains(x) && was_zero(x)) => true,
+            _ => function.effect(op) == Effect::None && function.reads(op).iter().all(|x| fixed.contains(x)),
+        };
+        if is_fixed {
+            fixed.extend(function.results(op).iter().copied());
+        }
+    }
+    seen.histograms.keys().copied().filter(|value| was_zero(value) && !fixed.contains(value)).collect()
 }
 
 /// A tensor is steady if its peak differs between samples by less than this factor.

@@ -134,6 +134,14 @@ fn suits_activations(parameters: &Quantization) -> bool {
     parameters.axis.is_none() && (parameters.storage != I16 || parameters.is_symmetric())
 }
 
+/// With an operand that is far coarser than the result, such as a mask of -10000 before a softmax, LiteRT's 8-bit sums
+/// wrap around and its 16-bit ones abort.
+fn overflows(name: &str, activations: &[Arc<Quantization>]) -> bool {
+    let ("add" | "sub", [first, second, output]) = (name, activations) else { return false };
+    let most = if output.storage == I16 { 16_000.0 } else { 127.0 };
+    first.scales[0] + second.scales[0] >= most * output.scales[0]
+}
+
 /// Lets a QUANTIZE take the integers that its operand was dequantised from.
 fn requantize(function: &mut Function, op: OpId) -> Option<()> {
     let (stored, from) = integers(function, function.operands(op)[0])?;
@@ -176,7 +184,7 @@ pub fn fuse_integer(function: &mut Function, op: OpId) -> Option<()> {
         quantizers.push(only.op);
     }
     let are_alike = activations.iter().all(|each| each.storage == input.storage && suits_activations(each));
-    (kernel.storages.contains(&input.storage) && are_alike).then_some(())?;
+    (kernel.storages.contains(&input.storage) && are_alike && !overflows(name, &activations)).then_some(())?;
     let mut options: Attributes = options.clone();
     if input.storage == I16 && options.contains("pot_scale_int16") {
         options.set("pot_scale_int16", false);
