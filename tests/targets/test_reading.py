@@ -164,6 +164,60 @@ def test_moves_copy_bytes_whatever_the_scales(tmp_path, name, operands):
     check(tmp_path, name, [stored(X, np.int8), *map(fixed, operands)], [stored(out(), np.int8, 2)])
 
 
+def test_each_part_of_a_split_keeps_its_bytes(tmp_path):
+    parts = [stored(out(), np.int8, width) for width in (1, 2)]
+    check(tmp_path, "SPLIT", [fixed(0), stored(X, np.int8)], parts, table("SplitOptions", numSplits=2))
+
+
+def steps_of(values, scale=0.1, zero=3, dtype=np.int8):
+    """An input that holds these integers."""
+    return Tensor(np.array(values, dtype), "input", (scale,), zero)
+
+
+ROW, OTHER_ROW = steps_of([100, -50, 3, 0]), steps_of([7, -9, 2, 1], 0.5, -20)
+MASK = fed(np.array([True, False, False, True]))
+UNSCALED = {
+    "AVERAGE_POOL_2D": ([stored(X, np.int8)], POOL),
+    "MAX_POOL_2D": ([stored(X, np.int8)], POOL),
+    "RESIZE_BILINEAR": ([stored(X, np.int8), fixed([7, 9])], table("ResizeBilinearOptions")),
+    "PAD": ([ROW, fixed([[1, 2]])], None),
+    "PADV2": ([ROW, fixed([[1, 2]]), steps_of(5, 0.25, -7)], None),
+    "MAXIMUM": ([ROW, OTHER_ROW], None),
+    "MINIMUM": ([ROW, OTHER_ROW], None),
+    "SELECT": ([MASK, ROW, OTHER_ROW], None),
+    "SELECT_V2": ([MASK, ROW, OTHER_ROW], None),
+    "DYNAMIC_UPDATE_SLICE": ([ROW, steps_of([7, -9], 0.5), fixed([1])], None),
+    "SPARSE_TO_DENSE": ([fixed([0, 2, 3, 5]), fixed([6]), ROW, steps_of(5)], table("SparseToDenseOptions")),
+    "MATRIX_SET_DIAG": ([steps_of([[1, 2], [3, 4]]), steps_of([7, -9], 0.5)], None),
+    "DILATE": ([ROW, fixed([2]), steps_of(5)], None),
+    "ONE_HOT": ([fed([1, 0]), fixed(3), steps_of(90), steps_of(-20)], table("OneHotOptions", axis=-1)),
+    "NEG": ([ROW], None),
+    "FLOOR_DIV": ([ROW, OTHER_ROW], None),
+    "FLOOR_MOD": ([ROW, OTHER_ROW], None),
+    "RIGHT_SHIFT": ([ROW, steps_of([1, 2, 0, 3])], None),
+    "BITWISE_XOR": ([ROW, OTHER_ROW], None),
+    "MATRIX_DIAG": ([ROW], None),
+    "SCATTER_ND": ([fed([[1], [4], [1], [0]]), ROW, fixed([5])], None),
+}
+
+
+@pytest.mark.parametrize("name", UNSCALED)
+def test_some_kernels_do_not_rescale(tmp_path, name):
+    inputs, options = UNSCALED[name]
+    rounds = name in ("AVERAGE_POOL_2D", "RESIZE_BILINEAR")
+    check(tmp_path, name, inputs, [out().quantised(np.int8, 0.25, -7)], options, steps=int(rounds))
+
+
+def test_where_finds_the_stored_zeros(tmp_path):
+    check(tmp_path, "WHERE", [ROW], [out(dtype=np.int64)])
+
+
+@pytest.mark.parametrize("name", ["ADD", "MUL", "LESS"])
+def test_the_scales_of_int32_are_ignored(tmp_path, name):
+    inputs = [steps_of([1, 70], 0.5, 0, INTS), steps_of([2, 2], 0.1, 0, INTS)]
+    check(tmp_path, name, inputs, [out(dtype=bool) if name == "LESS" else out().quantised(INTS, 0.3)])
+
+
 @pytest.mark.parametrize(("name", "scale", "zero"), [("LOGISTIC", 256, -128), ("SOFTMAX", 256, -128), ("TANH", 128, 0)])
 def test_integer_ops_with_a_fixed_range(tmp_path, name, scale, zero):
     options = table("SoftmaxOptions", beta=1.0) if name == "SOFTMAX" else None

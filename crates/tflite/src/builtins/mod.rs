@@ -72,8 +72,12 @@ pub enum Trait {
     FusesActivation,
     /// It runs even if nothing uses its results, and keeps its order among such ops.
     HasEffects,
+    /// It computes on the stored integers, as if they had no scale.
+    IgnoresScales,
     /// It converts values or hands them on, so floats in it do not mean that a model computes in floats.
     Plumbing,
+    /// It takes its operands to have the scale of its output, whatever they declare.
+    SharesScale,
     /// LiteRT may give its result the memory of its first operand.
     View,
 }

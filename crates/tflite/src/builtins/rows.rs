@@ -6,7 +6,7 @@ use tfmill_tensor::DType::{
 };
 
 use super::Support::{Kept, Opaque, Read, Written};
-use super::Trait::{Broadcasts, CopiesBytes, FusesActivation, HasEffects, Plumbing, View};
+use super::Trait::{Broadcasts, CopiesBytes, FusesActivation, HasEffects, IgnoresScales, Plumbing, SharesScale, View};
 use super::gpu::GPU;
 use super::micro::{MICRO_TYPES, kernel};
 use super::versions::v;
@@ -67,7 +67,7 @@ pub static BUILTINS: &[Builtin] = &[
         ]),
     op(1, "average_pool_2d", Written).gpu(GPU)
         .options(First(5), POOL)
-        .traits(&[FusesActivation])
+        .traits(&[FusesActivation, SharesScale])
         .types(FLOAT).integer(ANY_STORAGE, Inherited)
         .micro(kernel("AveragePool2D", FLOAT, SIGNED))
         .versions(&[v(1, [1, 5, 0]), v(2, [1, 14, 0]).when(|op| op.is(I8)), v(3, [2, 3, 0]).when(|op| op.is(I16))]),
@@ -178,7 +178,7 @@ pub static BUILTINS: &[Builtin] = &[
             v(14, [2, 21, 0]).when(|op| op.packs(1, INT2)),
         ]),
     op(10, "hashtable_lookup", Read)
-        .operands(1..=MANY).results(0..=MANY).traits(&[HasEffects])
+        .operands(1..=MANY).results(0..=MANY).traits(&[HasEffects, IgnoresScales])
         .versions(&[v(1, [1, 5, 0])]),
     op(11, "l2_normalization", Written)
         .options(First(12), &[ACTIVATION])
@@ -214,7 +214,7 @@ pub static BUILTINS: &[Builtin] = &[
         ]),
     op(17, "max_pool_2d", Written).gpu(GPU)
         .options(First(5), POOL)
-        .traits(&[FusesActivation])
+        .traits(&[FusesActivation, SharesScale])
         .types(FLOAT).integer(ANY_STORAGE, Inherited)
         .micro(kernel("MaxPool2D", FLOAT, SIGNED))
         .versions(&[v(1, [1, 5, 0]), v(2, [1, 14, 0]).when(|op| op.is(I8)), v(3, [2, 3, 0]).when(|op| op.is(I16))]),
@@ -256,7 +256,7 @@ pub static BUILTINS: &[Builtin] = &[
         .versions(&[v(1, [1, 5, 0])]),
     op(23, "resize_bilinear", Written).gpu(GPU.constants(&[1]))
         .options(First(15), &[UNUSED, UNUSED, ("align_corners", Bool(false)), ("half_pixel_centers", Bool(false))])
-        .operands(2..=2)
+        .operands(2..=2).traits(&[SharesScale])
         .types(FLOAT).integer(ANY_STORAGE, Inherited)
         .micro(kernel("ResizeBilinear", FLOAT, INT8).constants(&[1]))
         .versions(&[
@@ -313,7 +313,7 @@ pub static BUILTINS: &[Builtin] = &[
         .operands(1..=MANY)
         .versions(&[v(1, [1, 5, 0])]),
     op(34, "pad", Written).gpu(GPU.images_only().constants(&[1]))
-        .operands(2..=2)
+        .operands(2..=2).traits(&[SharesScale])
         .types(NUMBERS).max_rank(5).integer(ANY_STORAGE, Inherited)
         .micro(kernel("Pad", MICRO_NUMBERS, SIGNED).max_rank(5).constants(&[1]))
         .versions(&[
@@ -505,7 +505,7 @@ pub static BUILTINS: &[Builtin] = &[
         .micro(kernel("Prelu", FLOAT, SIGNED).max_rank(4))
         .versions(&[v(1, [1, 8, 0])]),
     op(55, "maximum", Written).gpu(GPU)
-        .operands(2..=2).traits(&[Broadcasts])
+        .operands(2..=2).traits(&[Broadcasts, SharesScale])
         .types(NUMBERS).max_rank(5).integer(ANY_STORAGE, Shared)
         .micro(kernel("Maximum", UP_TO_32, SIGNED))
         .versions(&[
@@ -521,7 +521,7 @@ pub static BUILTINS: &[Builtin] = &[
         .micro(kernel("ArgMax", FLOAT, INT8))
         .versions(&[v(1, [1, 9, 0]), v(2, [1, 14, 0]).when(|op| op.is(I8)), v(3, [2, 9, 0]).when(|op| op.is(BOOLEAN))]),
     op(57, "minimum", Written).gpu(GPU)
-        .operands(2..=2).traits(&[Broadcasts])
+        .operands(2..=2).traits(&[Broadcasts, SharesScale])
         .types(NUMBERS).max_rank(5).integer(ANY_STORAGE, Shared)
         .micro(kernel("Minimum", UP_TO_32, SIGNED))
         .versions(&[
@@ -536,11 +536,12 @@ pub static BUILTINS: &[Builtin] = &[
         .micro(kernel("Less", UP_TO_32, INT8))
         .versions(&[v(1, [1, 14, 0]), v(2, [1, 14, 0]).when(|op| op.is(I8)), v(3, [2, 13, 0]).when(|op| op.is(I16))]),
     op(59, "neg", Written).gpu(GPU)
+        .traits(&[IgnoresScales])
         .types(NUMBERS)
         .micro(kernel("Neg", FLOAT, &[]))
         .versions(&[v(1, [1, 9, 0])]),
     op(60, "padv2", Written).gpu(GPU.images_only().constants(&[1, 2]))
-        .operands(3..=3)
+        .operands(3..=3).traits(&[SharesScale])
         .types(NUMBERS).max_rank(5)
         .micro(kernel("PadV2", MICRO_NUMBERS, SIGNED).max_rank(5).constants(&[1]))
         .versions(&[
@@ -567,7 +568,7 @@ pub static BUILTINS: &[Builtin] = &[
         .micro(kernel("LessEqual", UP_TO_32, INT8))
         .versions(&[v(1, [1, 14, 0]), v(2, [1, 14, 0]).when(|op| op.is(I8))]),
     op(64, "select", Read)
-        .operands(3..=3)
+        .operands(3..=3).traits(&[SharesScale])
         .versions(&[
             v(1, [1, 14, 0]),
             v(2, [1, 14, 0]).when(|op| op.operand_is(1, I8)),
@@ -606,7 +607,7 @@ pub static BUILTINS: &[Builtin] = &[
         ]),
     op(68, "sparse_to_dense", Read)
         .options(First(50), &[("validate_indices", Bool(false))])
-        .operands(4..=6)
+        .operands(4..=6).traits(&[SharesScale])
         .versions(&[v(1, [1, 9, 0]), v(2, [1, 14, 0]), v(3, [1, 15, 0])]),
     op(69, "tile", Written).gpu(GPU.constants(&[1]))
         .operands(2..=2).traits(&[CopiesBytes])
@@ -704,7 +705,7 @@ pub static BUILTINS: &[Builtin] = &[
         .versions(&[v(1, [1, 11, 0])]),
     op(85, "one_hot", Written)
         .options(First(61), &[("axis", Int(0))])
-        .operands(4..=6)
+        .operands(4..=6).traits(&[SharesScale])
         .types(&[F32, I32, I64, BOOLEAN])
         .versions(&[v(1, [1, 11, 0])]),
     op(86, "logical_and", Written).gpu(GPU)
@@ -736,7 +737,7 @@ pub static BUILTINS: &[Builtin] = &[
         .micro(kernel("ReduceMin", FLOAT, INT8))
         .versions(&[v(1, [1, 11, 0]), v(2, [1, 14, 0]).when(|op| op.is(I8)), v(3, [2, 5, 0]).when(|op| op.is(I16))]),
     op(90, "floor_div", Written).gpu(GPU)
-        .operands(2..=2).traits(&[Broadcasts])
+        .operands(2..=2).traits(&[Broadcasts, IgnoresScales])
         // LiteRT fails on a float divisor of zero, where TensorFlow gives infinity.
         .types(&[I32]).max_rank(4)
         .micro(kernel("FloorDiv", FLOAT, &[]))
@@ -769,7 +770,7 @@ pub static BUILTINS: &[Builtin] = &[
             v(5, [2, 23, 0]),
         ]),
     op(95, "floor_mod", Written).gpu(GPU)
-        .operands(2..=2).traits(&[Broadcasts])
+        .operands(2..=2).traits(&[Broadcasts, IgnoresScales])
         .types(NUMBERS).max_rank(4)
         .micro(kernel("FloorMod", FLOAT, &[]))
         .versions(&[v(1, [1, 13, 0]), v(2, [2, 13, 0]).when(|op| op.is(I8) || op.is(I16))]),
@@ -860,6 +861,7 @@ pub static BUILTINS: &[Builtin] = &[
         .micro(kernel("Cos", FLOAT, &[]))
         .versions(&[v(1, [1, 14, 0]), v(2, [2, 23, 0])]),
     op(109, "where", Written)
+        .traits(&[IgnoresScales])
         .types(BOOL)
         .versions(&[v(1, [1, 14, 0]), v(2, [2, 8, 0]).when(|op| !op.is(BOOLEAN))]),
     op(110, "rank", Read).versions(&[v(1, [1, 14, 0])]),
@@ -869,10 +871,10 @@ pub static BUILTINS: &[Builtin] = &[
         .versions(&[v(1, [1, 14, 0])]),
     op(112, "reverse_sequence", Written)
         .options(First(87), &[("seq_dim", Int(0)), ("batch_dim", Int(0))])
-        .operands(2..=2)
+        .operands(2..=2).traits(&[SharesScale])
         .types(&[F32, I32, I64, U8, I16])
         .versions(&[v(1, [1, 14, 0])]),
-    op(113, "matrix_diag", Read).versions(&[v(1, [1, 14, 0])]),
+    op(113, "matrix_diag", Read).traits(&[IgnoresScales]).versions(&[v(1, [1, 14, 0])]),
     op(114, "quantize", Written).gpu(GPU)
         .traits(&[Plumbing])
         .micro(kernel("Quantize", FLOAT, ANY_STORAGE))
@@ -885,7 +887,7 @@ pub static BUILTINS: &[Builtin] = &[
             v(6, [2, 21, 0]),
         ]),
     op(115, "matrix_set_diag", Read)
-        .operands(2..=2)
+        .operands(2..=2).traits(&[SharesScale])
         .versions(&[v(1, [1, 14, 0])]),
     op(116, "round", Written)
         .types(FLOAT)
@@ -913,10 +915,10 @@ pub static BUILTINS: &[Builtin] = &[
         .types(FLOAT)
         .versions(&[v(1, [2, 1, 0])]),
     op(122, "scatter_nd", Read)
-        .operands(3..=3)
+        .operands(3..=3).traits(&[IgnoresScales])
         .versions(&[v(1, [2, 1, 0])]),
     op(123, "select_v2", Written).gpu(GPU)
-        .operands(3..=3)
+        .operands(3..=3).traits(&[SharesScale])
         .types(BOOL_TOO).max_rank(4).integer(SIGNED, Shared)
         .micro(kernel("SelectV2", &[F32, I16, I8], SIGNED).data(1).max_rank(5))
         .versions(&[v(1, [2, 2, 0]), v(2, [2, 12, 0]).when(|op| op.operand_is(1, U32))]),
@@ -1028,7 +1030,7 @@ pub static BUILTINS: &[Builtin] = &[
         .types(FLOAT).integer(BYTES, Free)
         .versions(&[v(1, [2, 9, 0]), v(2, [2, 9, 0]).when(|op| op.is(I8) || op.is(U8)), v(3, [2, 23, 0])]),
     op(151, "dynamic_update_slice", Written)
-        .operands(3..=3).overwrites(1)
+        .operands(3..=3).traits(&[SharesScale]).overwrites(1)
         .types(&[F32, I32, I64, I8, BOOLEAN]).integer(SIGNED, Shared)
         .micro(kernel("DynamicUpdateSlice", MICRO_NUMBERS, SIGNED))
         .versions(&[
@@ -1069,11 +1071,11 @@ pub static BUILTINS: &[Builtin] = &[
         .traits(&[View])
         .versions(&[v(1, [2, 13, 0])]),
     op(160, "bitwise_xor", Written)
-        .operands(2..=2)
+        .operands(2..=2).traits(&[IgnoresScales])
         .types(&[I32]).max_rank(4)
         .versions(&[v(1, [2, 13, 0])]),
     op(161, "right_shift", Written)
-        .operands(2..=2)
+        .operands(2..=2).traits(&[IgnoresScales])
         .types(&[I32]).max_rank(4)
         .versions(&[v(1, [2, 13, 0])]),
     op(162, "stablehlo_logistic", Read)
@@ -1234,7 +1236,7 @@ pub static BUILTINS: &[Builtin] = &[
         .operands(0..=MANY).results(0..=MANY)
         .versions(&[v(1, [2, 17, 0])]),
     op(203, "dilate", Read)
-        .operands(3..=3)
+        .operands(3..=3).traits(&[SharesScale])
         .versions(&[v(1, [2, 15, 0])]),
     op(204, "stablehlo_rng_bit_generator", Kept)
         .options(Second(19), &[("algorithm", Keyword(&["DEFAULT", "PHILOX", "THREEFRY"]))])

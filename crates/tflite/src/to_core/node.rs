@@ -71,15 +71,33 @@ impl<'g> TflNode<'g, '_> {
             .ok_or_else(|| Error::invalid(format!("{} lacks input {at}", self.name)))
     }
 
-    /// An operand's real values, if it is there. Integers stay as they are if the op hands them on without a scale.
+    /// An operand's real values, if it is there. Integers stay as they are if the kernel gives them no scale.
     pub fn optional(&self, at: usize) -> Option<Term<'g>> {
         let x = self.stored(at).ok()?;
-        let is_handed_on = self.result_quantization(0).is_none()
-            && self.result_dtype(0).is_ok_and(|dtype| Some(dtype) == x.tensor_dtype());
-        let is_relabelled = self.quantization(at) != self.result_quantization(0)
-            && self.result_dtype(0).is_ok_and(|dtype| Some(dtype) == x.tensor_dtype())
-            && Builtin::by_name(self.name).is_some_and(|builtin| builtin.has(Trait::CopiesBytes));
-        Some(if is_handed_on || is_relabelled { x } else { dequantized(x, self.quantization(at)) })
+        Some(dequantized(x, x.tensor_dtype().and_then(|dtype| self.applied_quantization(at, dtype))))
+    }
+
+    /// The quantisation that LiteRT's kernel applies to an operand, which need not be the one that it declares.
+    fn applied_quantization(&self, at: usize, dtype: DType) -> Option<&Arc<Quantization>> {
+        let has = |wanted: Trait| Builtin::by_name(self.name).is_some_and(|builtin| builtin.has(wanted));
+        let gives_same_type = |result: usize| self.result_dtype(result).is_ok_and(|each| each == dtype);
+        // Kernels for wide integers know nothing of scales.
+        let is_wide = matches!(dtype, DType::I32 | DType::I64) && (gives_same_type(0) || has(Trait::Broadcasts));
+        if is_wide || has(Trait::IgnoresScales) {
+            return None;
+        }
+        let own = self.quantization(at);
+        if !gives_same_type(0) {
+            return own;
+        }
+        // An op that gives integers without a scale hands them on.
+        let output = self.result_quantization(0)?;
+        if has(Trait::SharesScale) && output.axis.is_none() {
+            return Some(output);
+        }
+        let is_relabelled = (0..self.source.results(self.op).len())
+            .any(|result| gives_same_type(result) && self.result_quantization(result) != own);
+        if is_relabelled && has(Trait::CopiesBytes) { None } else { own }
     }
 
     pub fn input(&self, at: usize) -> Result<Term<'g>> {
