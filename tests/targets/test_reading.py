@@ -81,6 +81,16 @@ def test_float_ops(tmp_path, name):
     check(tmp_path, name, *FLOAT_OPS[name])
 
 
+@pytest.mark.parametrize(
+    ("begin", "length", "stride", "mask"),
+    [(-3, 3, 1, 0), (-9, 5, 1, 0), (2, 2, 1, 1), (9, -2, -1, 0), (-2, -3, -2, 0), (0, -2, -1, 1)],
+)
+def test_an_offset_counts_from_where_the_slice_starts(tmp_path, begin, length, stride, mask):
+    x = fed(np.arange(12, dtype=np.float32).reshape(2, 6))
+    options = table("StridedSliceOptions", offset=True, beginMask=mask << 1, shrinkAxisMask=1)
+    check(tmp_path, "STRIDED_SLICE", [x, fed([1, begin]), fixed([1, length]), fixed([1, stride])], [out()], options)
+
+
 @pytest.mark.parametrize("algorithm", range(3))
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 def test_random_bits_are_litert_s(tmp_path, algorithm, dtype):

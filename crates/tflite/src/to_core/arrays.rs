@@ -1,6 +1,6 @@
 //! Ops that make shapes, or move, pick and place elements.
 
-use tfmill_ir::ops::{Combine, Core, PadMode, SliceMasks};
+use tfmill_ir::ops::{Combine, Core, PadMode, SliceMasks, SliceStep};
 use tfmill_ir::{Result, ensure};
 use tfmill_tensor::{DType, Tensor};
 use tfmill_term::Term;
@@ -161,10 +161,27 @@ fn strided_slice<'g>(n: &TflNode<'g, '_>) -> Result<Term<'g>> {
         new_axis: mask("new_axis")?,
         shrink: mask("shrink_axis")?,
     };
-    Ok(x.apply_with(
-        Core::StridedSlice { masks },
-        &[begin, if n.option("offset")? { begin + end } else { end }, strides],
-    ))
+    let end = if n.option("offset")? { starts(x, begin, strides, &masks)?.cast(end.dtype()) + end } else { end };
+    Ok(x.apply_with(Core::StridedSlice { masks }, &[begin, end, strides]))
+}
+
+/// Where each range of a slice starts, once its `begin` is masked, counted from the front and clamped.
+fn starts<'g>(x: Term<'g>, begin: Term<'g>, strides: Term<'g>, masks: &SliceMasks) -> Result<Term<'g>> {
+    let entries = begin.require_dim(0)?;
+    let steps = masks.steps(entries, x.require_rank()?)?;
+    let mut starts = vec![x.graph.int(0); entries];
+    for (step, axis) in steps.into_iter().filter(|&step| step != SliceStep::NewAxis).zip(0i64..) {
+        let SliceStep::Range(entry) = step else { continue };
+        let size = x.dim(axis);
+        let given = begin.at(entry).i32();
+        let backwards = strides.at(entry).lt(0).i32();
+        starts[entry] = if masks.ignores_begin(entry) {
+            (size - 1) * backwards
+        } else {
+            (given + size * given.lt(0).i32()).clamp(-backwards, size - backwards)
+        };
+    }
+    Ok(x.graph.vector(&starts))
 }
 
 fn diagonal<'g>(rows: Term<'g>, columns: Term<'g>) -> Term<'g> {
