@@ -237,11 +237,12 @@ def test_integer_ops_with_a_fixed_range(tmp_path, name, scale, zero):
 
 
 @pytest.mark.parametrize("is_per_channel", [False, True])
-@pytest.mark.parametrize("name", ["CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"])
+@pytest.mark.parametrize("name", LAYERS)
 def test_hybrid_layers_stay_one_operator(tmp_path, name, is_per_channel):
     shape, axis, options = LAYERS[name]
     kernel = int8_weights(shape, axis if is_per_channel or name == "DEPTHWISE_CONV_2D" else None)
-    assert check(tmp_path, name, [X, kernel, fixed((shape[axis],))], [out()], options, tolerance=1e-4) == [name]
+    inputs = [fixed([2, 4, 12, 4]), kernel, X] if name == "TRANSPOSE_CONV" else [X, kernel]
+    assert check(tmp_path, name, [*inputs, fixed((shape[axis],))], [out()], options, tolerance=1e-4) == [name]
 
 
 def test_weights_of_four_bits(tmp_path):

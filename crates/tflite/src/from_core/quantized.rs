@@ -45,12 +45,11 @@ pub fn capture_integers(function: &mut Function) {
 /// Gives a float layer its int8 weights as they are, if its input is marked as rounded while it runs.
 pub fn fuse_hybrid(function: &mut Function, op: OpId) -> Option<()> {
     let (name, options) = dialect::parts(function, op)?;
-    let axis = match name {
-        "batch_matmul" => None,
-        "transpose_conv" => return None,
-        _ => Some(Builtin::by_name(name)?.layer?.output_axis),
+    let (input, axis) = match name {
+        "batch_matmul" => (0, None),
+        _ => Builtin::by_name(name)?.layer.map(|layer| (layer.input, Some(layer.output_axis)))?,
     };
-    let marker = made_by(function, function.operands(op)[0], DYNAMIC_QUANT)?;
+    let marker = made_by(function, function.operands(op)[input], DYNAMIC_QUANT)?;
     let is_asymmetric: bool = function.generic(marker)?.attributes.get("asymmetric").ok()?;
     let by_channel = integers(function, function.operands(op)[1]).filter(|(_, own)| own.is_symmetric_int8(axis));
     // The kernel for blocks rounds its input in one way only.
@@ -59,7 +58,7 @@ pub fn fuse_hybrid(function: &mut Function, op: OpId) -> Option<()> {
     if options.contains("asymmetric_quantize_inputs") {
         function.set_kind(op, dialect::op(name, options.clone().with("asymmetric_quantize_inputs", is_asymmetric)));
     }
-    function.set_operand(op, 0, function.operands(marker)[0]);
+    function.set_operand(op, input, function.operands(marker)[0]);
     function.set_operand(op, 1, weights);
     Some(())
 }

@@ -181,7 +181,9 @@ fn conv<'g>(n: &TflNode<'g, '_>, axes: &[&str], layout: &[usize]) -> Result<Term
 }
 
 fn conv_transpose<'g>(n: &TflNode<'g, '_>, axes: &[&str], layout: &[usize]) -> Result<Term<'g>> {
-    let operands = [n.input(2)?, n.weights(2, 1)?.transpose(layout), n.input(0)?];
+    let x = n.input(2)?;
+    let x = if n.is_hybrid(2, 1) { x.apply(Core::DynamicQuant { axis: 1, asymmetric: true }) } else { x };
+    let operands = [x, n.weights(2, 1)?.transpose(layout), n.input(0)?];
     let op = Core::ConvTranspose { window: n.window(axes)?, activation: n.clamp()? };
     Ok(n.g.build(op, &operands.into_iter().chain(n.bias(3, 2, 1)).collect::<Vec<_>>()))
 }
