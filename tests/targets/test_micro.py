@@ -137,6 +137,13 @@ def test_an_op_runs_on_integers_only_if_micro_has_that_kernel(tmp_path, name, sc
     assert relative_error(run_in_micro(bench, 1 << 16), bench.expected) < 0.1
 
 
+@pytest.mark.parametrize("name", ["softmax", "sigmoid"])
+def test_faint_integers_are_computed_in_floats(tmp_path, name):
+    bench = Bench.of(tmp_path, lambda f, x: getattr(f, name)(f.mul(f.tanh(x), 1e-9)), 1, 4)
+    bench.quantize("int8", "--target", "micro")
+    assert relative_error(run_in_micro(bench, 1 << 16), bench.expected) < 0.1
+
+
 def test_int32_is_exact_where_micro_only_has_float_kernels(tmp_path):
     def body(f, x, at):
         row = f.strided_slice(x, f.expand_dims(at, 0), [0], [1], masks={"shrink": 1})

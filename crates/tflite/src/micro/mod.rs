@@ -20,6 +20,9 @@ use crate::file::flex;
 
 /// The most inputs that CONCATENATION takes.
 const MAX_PARTS: usize = 10;
+/// Down from this scale of their input, the fixed-point numbers of some kernels overflow. The logits of an untrained
+/// model can be so faint.
+const FAINT_SCALE: f32 = 1.0 / (1 << 26) as f32;
 /// The name of the kernel for the custom op that ends an SSD detector.
 const DETECTOR: &str = "detection_postprocess";
 
@@ -41,8 +44,10 @@ fn operators(function: &Function) -> impl Iterator<Item = (OpId, &str)> {
 fn needs_floats(function: &Function, op: OpId, name: &str) -> bool {
     let grid = |values: &[ValueId]| quantization(function, *values.first()?);
     let (Some(input), Some(output)) = (grid(function.operands(op)), grid(function.results(op))) else { return false };
+    let is_faint = input.scales.iter().any(|&scale| scale <= FAINT_SCALE);
     // RELU6 runs, but ignores the output's scale.
     let is_lacking = name == "relu6" && input != output
+        || matches!(name, "softmax" | "logistic" | "tanh" | "relu6") && is_faint
         || kernel(name).is_some_and(|kernel| !kernel.quantized.contains(&input.storage));
     is_lacking && input.storage != DType::U8
 }
