@@ -157,6 +157,13 @@ def test_int32_is_exact_where_micro_only_has_float_kernels(tmp_path):
     assert_same(found, [[x.T, x % -7, x // 7, x[-1], np.int32([0, 1])]])
 
 
+def test_a_scalar_is_clipped_without_the_builtin_for_that(tmp_path):
+    source, file = write(tmp_path, lambda f, x: f.min(f.relu(x), 1.0), [real()]), tmp_path / "model.tflite"
+    tfmill("convert", source, "-o", file, "--target", "micro")
+    found = interpreters.run_in_micro(file, [[np.array(each, np.float32)] for each in (-2, 0.5, 2)])
+    assert [each.item() for (each,) in found] == [0, 0.5, 1]
+
+
 def test_floats_with_quantised_weights_are_refused(tmp_path):
     bench = Bench.of(tmp_path, lambda f, x: f.matmul(x, layer(64, 64)), 1, 64)
     tfmill("convert", bench.source, "-o", bench.file, "-q", "dynamic")

@@ -22,6 +22,8 @@ pub mod metadata;
 pub mod micro;
 #[cfg(feature = "write")]
 mod passes;
+#[cfg(feature = "write")]
+mod plain_forms;
 mod reader;
 mod resize;
 #[cfg(feature = "write")]

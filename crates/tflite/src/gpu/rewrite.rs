@@ -3,13 +3,13 @@
 use tfmill_ir::ops::{Binary, Core, Reduction, SliceMasks};
 use tfmill_ir::{Builder, Error, Module, OpId, Result, Rewrite, Rewriter, Skip, ensure, require, rules};
 use tfmill_legalize::{Obstacle, remedy};
-use tfmill_tensor::Tensor;
+use tfmill_tensor::DType::F32;
 use tfmill_term::{Term, TermGraph};
 
 use super::{is_outer_product, lines_up};
 use crate::builtins::MAX_GPU_RANK;
 use crate::from_core::{obstacle, remove_obstacle};
-use crate::micro::slice_from;
+use crate::plain_forms::{at_most_one, is_scalar, slice_from};
 
 pub fn legalize(module: &mut Module, rewriter: &mut Rewriter<'_>) -> Result<()> {
     module.for_each_function(|function| {
@@ -81,7 +81,6 @@ fn formula<'g>(op: &Core, operands: &[Term<'g>], sizes: &[usize]) -> Result<Opti
     let g = operands[0].graph;
     let x = operands[0];
     let own = sizes_of(x)?;
-    let is_one = |y: Term<'g>| y.known_value().is_some_and(|y| y.rank() == 0 && y.splat() == Some(1.0));
     let is_whole = |y: Term<'g>| sizes_of(y).is_ok_and(|own| own == sizes || matches!(own[..], [] | [1]));
     let integers = |term: Term<'g>, filler, count| -> Result<Term<'g>> {
         Ok(g.ints(filled(&term.require_integers("a bound")?, filler, count)))
@@ -93,10 +92,7 @@ fn formula<'g>(op: &Core, operands: &[Term<'g>], sizes: &[usize]) -> Result<Opti
             let shifted = x - x.reduce(Reduction::Max, [-1], true);
             shifted - shifted.exp().reduce(Reduction::Sum, [-1], true).log()
         }
-        // With a bound that is no scalar, a clip is not fused into RELU_0_TO_1.
-        (Core::Binary(Binary::Min), &[y]) if is_one(y) && !own.is_empty() => {
-            x.min(g.constant(Tensor::vector([1f32]).cast(x.dtype())?))
-        }
+        (Core::Binary(Binary::Min), &[y]) if x.dtype() == F32 && is_scalar(y, 1.0) => at_most_one(x)?,
         (&Core::Binary(kind), &[y]) if !lines_up(&own, &sizes_of(y)?) => {
             with_rank(x, sizes.len())?.binary(kind, with_rank(y, sizes.len())?)
         }

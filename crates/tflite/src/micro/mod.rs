@@ -7,7 +7,6 @@ use std::collections::BTreeSet;
 
 pub use arena::arena_bytes;
 pub use rewrite::legalize;
-pub(crate) use rewrite::slice_from;
 use tfmill_ir::ops::DETECTION_OP;
 use tfmill_ir::{
     Attributes, Function, Module, OpId, Place, Refusals, Result, Setting, TensorType, Type, ValueId, hint,

@@ -1,15 +1,15 @@
 //! Rewrites the `core` ops, types and ranks that LiteRT has and Micro lacks. Micro's shapes are all known.
 
-use tfmill_ir::ops::{Binary, Combine, Core, Reduction, SliceMasks, Unary, axis_mask};
+use tfmill_ir::ops::{Binary, Combine, Core, Reduction, Unary, axis_mask};
 use tfmill_ir::{Builder, Error, Function, Module, OpId, Result, Rewrite, Rewriter, Skip, ensure, require, rules};
 use tfmill_legalize::{Obstacle, remedy};
 use tfmill_tensor::DType::{self, Bool, F32, I32};
-use tfmill_tensor::Tensor;
 use tfmill_term::{Term, TermGraph, nn};
 
 use super::MAX_PARTS;
 use crate::builtins::{Builtin, MICRO_TYPES};
 use crate::from_core::{builtin_for, factors_in_int8, obstacle, remove_obstacle};
+use crate::plain_forms::{at_most_one, is_scalar, slice_from};
 use crate::to_core::is_subgraph;
 
 /// A longer tile would be too many operands.
@@ -171,16 +171,12 @@ fn reformulate(b: &mut Builder<'_>, op: OpId) -> Rewrite {
 fn formula<'g>(op: &Core, operands: &[Term<'g>], sizes: Option<Vec<usize>>) -> Result<Option<Term<'g>>> {
     let g = operands[0].graph;
     let x = operands[0];
-    let is_scalar = |y: Term<'g>, number| y.known_value().is_some_and(|y| y.rank() == 0 && y.splat() == Some(number));
     let is_int32 = x.tensor_dtype() == Some(I32);
     Ok(Some(match (op, &operands[1..]) {
         (Core::Unary(Unary::Gelu), _) => nn::gelu(x),
         (Core::Unary(Unary::GeluTanh), _) => nn::gelu_tanh(x),
         (Core::Binary(Binary::Pow), &[y]) if is_scalar(y, 3.0) => x * x * x,
-        // With a bound that is no scalar, a clip is not fused into RELU_0_TO_1 or RELU_N1_TO_1.
-        (Core::Binary(Binary::Min), &[y]) if is_scalar(y, 1.0) && x.require_rank()? > 0 => {
-            x.min(g.constant(Tensor::vector([1f32]).cast(x.dtype())?))
-        }
+        (Core::Binary(Binary::Min), &[y]) if x.dtype() == F32 && is_scalar(y, 1.0) => at_most_one(x)?,
         (Core::Binary(Binary::FloorDiv), &[y]) if is_int32 => {
             let quotient = x / y;
             quotient - ((quotient * y).ne(x) & x.lt(0).ne(y.lt(0))).cast(I32)
@@ -283,20 +279,4 @@ fn running_sums(x: Term<'_>, axis: usize, exclusive: bool, reverse: bool) -> Res
         sums = sums + shifted;
     }
     Ok((if exclusive { sums - view } else { sums }).reshape(&x.dims()?))
-}
-
-/// A plain strided slice as a slice, which may begin at a position that is computed.
-pub fn slice_from<'g>(x: Term<'g>, begin: Term<'g>, masks: &SliceMasks, result: &[usize]) -> Result<Term<'g>> {
-    let g = x.graph;
-    let mut kept = result.iter().map(|&size| size as i64);
-    let mut starts = Vec::new();
-    let mut lengths = Vec::new();
-    for (axis, size) in x.dims()?.into_iter().enumerate() {
-        let start = if masks.ignores_begin(axis) { g.int(0) } else { begin.at(axis) };
-        let length = if (masks.shrink >> axis) & 1 == 1 { 1 } else { kept.next().unwrap_or(0) };
-        starts.push((start + size * start.lt(0).cast(I32)).clamp(0, size - length));
-        lengths.push(length);
-    }
-    let block = x.slice(g.vector(&starts), g.ints(lengths));
-    Ok(block.reshape(result))
 }
