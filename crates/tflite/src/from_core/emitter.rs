@@ -138,19 +138,14 @@ impl<'a> Emitter<'a> {
 
     fn copy_as(&mut self, new: ValueId, ty: Type) -> ValueId {
         let shape = self.out.shape(new).clone();
-        let sizes = match self.constant_shape(&shape) {
-            Some(sizes) => sizes,
+        let sizes = match shape.as_target() {
+            Some(sizes) => self.ints(sizes),
             None => {
                 let ty = Type::tensor(DType::I32, Shape::from_iter([shape.rank().into()]));
                 self.add(dialect::op("shape", Attributes::default().with("out_type", DType::I32)), &[new], &[ty])[0]
             }
         };
         self.plain("reshape", &[new, sizes], ty)
-    }
-
-    /// A shape as the operand of a reshape, if -1 can stand for all that is unknown of it.
-    fn constant_shape(&mut self, shape: &Shape) -> Option<ValueId> {
-        shape.as_target().map(|sizes| self.ints(sizes))
     }
 
     /// The DEQUANTIZE stands for the floats until the ops that can read blocks have taken those.

@@ -71,9 +71,9 @@ fn data(function: &Function) -> FxHashSet<ValueId> {
 pub fn refuse_narrowing(module: &mut Module) -> Result<()> {
     let mut refusals = Refusals::default();
     for source in module.functions.values().filter(|function| !is_subgraph(function)) {
-        if !source.all_ops().into_iter().flat_map(|op| source.operands(op)).any(|&value| is_double(source, value))
-            && !source.all_ops().into_iter().flat_map(|op| source.results(op)).any(|&value| is_double(source, value))
-        {
+        let mut values =
+            source.all_ops().into_iter().flat_map(|op| source.operands(op).iter().chain(source.results(op)));
+        if !values.any(|&value| is_double(source, value)) {
             continue;
         }
         // Most ops only show what they compute with once they are decomposed.

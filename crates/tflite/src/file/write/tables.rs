@@ -179,7 +179,7 @@ impl Writer<'_> {
     ) -> Result<Built> {
         if let Some(unknown) = attributes.0.keys().find(|key| !dialect::has_attribute(builtin.name, key)) {
             let message = format!("tfl.{} has no attribute `{unknown}` that a file can hold", builtin.name);
-            return Err(Error::unsupported(message).at(function.location(op)));
+            return Err(Error::unsupported(message));
         }
         let positions = &self.positions;
         let subgraph = |symbol: &Symbol| match positions.get(symbol.0.as_str()) {
