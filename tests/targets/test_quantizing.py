@@ -88,7 +88,8 @@ def test_a_branch_that_no_sample_takes_and_a_constant_tensor_get_valid_scales(tm
 
     bench = Bench.of(tmp_path, body, 1, 16)
     assert bench.quantize("int8")["unreached"]
-    assert heavy_types(bench.file) == [INT8] * 3
+    # No sample shows how large the first layer's input can be.
+    assert heavy_types(bench.file) == [("FLOAT32", "FLOAT32"), INT8, INT8]
     tensors = [tensor for graph in parse(bench.file).subgraphs for tensor in graph.tensors]
     scales = np.concatenate([each.quantization.scale for each in tensors if each.quantization and each.type == 9])
     assert np.isfinite(scales).all() and (scales > 0).all()
@@ -282,7 +283,7 @@ def test_attention_with_a_mask_keeps_its_accuracy(tmp_path):
 
 
 @pytest.mark.parametrize("scheme", ["int8", "int16x8"])
-@pytest.mark.parametrize("penalty", [-2e3, -1e4, -1e9])
+@pytest.mark.parametrize("penalty", [-2e3, -1e4, -1e9, -1e38])
 @pytest.mark.parametrize("calibrated_length", [24, 32])
 def test_a_computed_mask_hides_padding(tmp_path, scheme, penalty, calibrated_length):
     def padded(count, *shape, seed=0):
@@ -290,11 +291,22 @@ def test_a_computed_mask_hides_padding(tmp_path, scheme, penalty, calibrated_len
 
     def body(f, x):
         mask = f.mul(f.cast(f.equal(x, 0.0), to=np.float32), penalty)
-        return f.softmax(f.add(f.matmul(x, layer(32, 32)), mask))
+        # High scores give the softmax's input a negative zero point.
+        return f.softmax(f.add(f.matmul(x, layer(32, 32), np.full(32, 12, np.float32)), mask))
 
     bench = Bench.of(tmp_path, body, 4, 32, draw=padded)
     bench.quantize(scheme, "--uniform")
     assert bench.error() < 0.1
+
+
+def test_a_relu_far_finer_than_its_input_does_not_overflow(tmp_path):
+    def barely_positive(count, *shape, seed=0):
+        return np.minimum(samples(count, *shape, seed=seed), np.float32(1e-8))
+
+    bench = Bench.of(tmp_path, lambda f, x: [f.tanh(x), f.relu(x), f.relu(f.add(x, x))], 4, 32, draw=barely_positive)
+    bench.quantize("int8", "--uniform")
+    for [x], [_, *rectified] in zip(bench.calls, bench.answers(), strict=True):
+        assert not np.any(np.array(rectified)[:, x < 0])
 
 
 @pytest.mark.parametrize(("scheme", "dtype"), [("int8", np.int8), ("int8", np.uint8), ("int16x8", np.int16)])

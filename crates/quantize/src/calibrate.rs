@@ -98,6 +98,7 @@ impl Summaries {
                 row.iter().map(move |&value| if value < floor { floor } else { value })
             });
             self.histogram.add(&Vec::from_iter(raised));
+            self.histogram.reach = values.iter().fold(self.histogram.reach, |reach, value| reach.max(value.abs()));
         } else {
             self.histogram.add(values);
         }

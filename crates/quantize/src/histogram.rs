@@ -38,6 +38,8 @@ pub struct Histogram {
     is_finite: bool,
     /// Whether every value was above zero.
     pub is_positive: bool,
+    /// The greatest magnitude, even of values that were not counted as they are.
+    pub reach: f32,
 }
 
 /// Each sample's own extreme at one end of the range, as sums over their logarithms. Deep in a network gains multiply,
@@ -93,6 +95,7 @@ impl Default for Histogram {
             elements: 0,
             is_finite: true,
             is_positive: true,
+            reach: 0.0,
         }
     }
 }
@@ -106,6 +109,7 @@ impl Histogram {
             return;
         };
         self.extremes = [self.extremes[0].min(own[0]), self.extremes[1].max(own[1])];
+        self.reach = self.reach.max(-own[0]).max(own[1]);
         self.peaks.iter_mut().zip(own).for_each(|(peaks, extreme)| peaks.add(extreme));
         while self.limit <= self.extremes[1].max(-self.extremes[0]) {
             let halved: Vec<u64> = self.counts.chunks(2).map(|pair| pair[0] + pair[1]).collect();

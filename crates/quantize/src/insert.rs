@@ -19,6 +19,8 @@ pub type Grid = Arc<Quantization>;
 
 /// Integer kernels cannot multiply by more than 256 on the way from their inputs' scale to their output's.
 const MAX_GAIN: f32 = 200.0;
+/// LiteRT's QUANTIZE counts steps in int32, so a mask of -1e9 could come out as the highest value. This leaves a margin.
+const MAX_STEPS: f32 = (1 << 26) as f32;
 
 pub struct Inserter<'a> {
     pub function: &'a mut Function,
@@ -306,7 +308,14 @@ impl<'a> Inserter<'a> {
             return Ok(found.value);
         }
         let mut b = Builder::before(self.function, user);
-        let stored = quantized(&mut b, value, grid)?;
+        let mut limited = value;
+        if self.ranges.reaches.get(&value).is_some_and(|reach| reach / grid.scales[0] > MAX_STEPS) {
+            for (limit, end) in [Binary::Max, Binary::Min].into_iter().zip(ends(grid)) {
+                let end = b.scalar(DType::F32, end.into())?;
+                limited = b.build(limit, &[limited, end])?;
+            }
+        }
+        let stored = quantized(&mut b, limited, grid)?;
         let rounded = b.build(Core::Dequantize { quantization: grid.clone() }, &[stored])?;
         made.push(OnGrid { grid: grid.clone(), value: rounded });
         Ok(rounded)

@@ -16,6 +16,8 @@ pub struct Ranges {
     pub int16: FxHashMap<ValueId, Range>,
     /// The activations that were always above zero.
     pub positive: FxHashSet<ValueId>,
+    /// The greatest magnitude that each has had, which may be far beyond its range.
+    pub reaches: FxHashMap<ValueId, f32>,
 }
 
 impl Ranges {
@@ -27,7 +29,8 @@ impl Ranges {
             ranges
         });
         let positive = seen.histograms.iter().filter(|(_, histogram)| histogram.is_positive);
-        Ranges { int8, int16, positive: positive.map(|(&value, _)| value).collect() }
+        let reaches = seen.histograms.iter().map(|(&value, histogram)| (value, histogram.reach)).collect();
+        Ranges { int8, int16, positive: positive.map(|(&value, _)| value).collect(), reaches }
     }
 
     pub fn get(&self, value: ValueId, storage: DType) -> Option<Range> {
@@ -35,8 +38,8 @@ impl Ranges {
     }
 }
 
-/// The activations that were zero in all samples, and need not be: a mask is, if no sample has padding. Any range would be
-/// a guess, so they stay in floats.
+/// The activations that were zero in all samples, and need not be: a mask is, if no sample has padding. Any range for them,
+/// or for a sum with them, would be a guess, so they stay in floats.
 fn unexercised(function: &Function, seen: &Observations) -> FxHashSet<ValueId> {
     let was_zero = |value: &ValueId| {
         seen.histograms.get(value).is_some_and(|histogram| histogram.whole([f32::MIN, f32::MAX]) == Some([0.0; 2]))
@@ -54,7 +57,11 @@ fn unexercised(function: &Function, seen: &Observations) -> FxHashSet<ValueId> {
             fixed.extend(function.results(op).iter().copied());
         }
     }
-    seen.histograms.keys().copied().filter(|value| was_zero(value) && !fixed.contains(value)).collect()
+    let zeros = seen.histograms.keys().copied().filter(|value| was_zero(value) && !fixed.contains(value));
+    // A mask may add more than LiteRT can quantise without overflow.
+    let is_sum = |op: &OpId| matches!(function.core(*op), Some(Core::Binary(Binary::Add | Binary::Sub)));
+    let sums = |zero| function.uses(zero).iter().map(|each| each.op).filter(is_sum).map(|op| function.result(op));
+    zeros.flat_map(|zero| sums(zero).chain([zero])).collect()
 }
 
 /// A tensor is steady if its peak differs between samples by less than this factor.

@@ -133,12 +133,16 @@ fn suits_activations(parameters: &Quantization) -> bool {
     parameters.axis.is_none() && (parameters.storage != I16 || parameters.is_symmetric())
 }
 
-/// With an operand that is far coarser than the result, such as a mask of -10000 before a softmax, LiteRT's 8-bit sums
-/// wrap around and its 16-bit ones abort.
+/// With an operand that is far coarser than the result, such as a mask of -10000 before a softmax, some of LiteRT's
+/// kernels wrap around or abort.
 fn overflows(name: &str, activations: &[Arc<Quantization>]) -> bool {
-    let ("add" | "sub", [first, second, output]) = (name, activations) else { return false };
-    let most = if output.storage == I16 { 16_000.0 } else { 127.0 };
-    first.scales[0] + second.scales[0] >= most * output.scales[0]
+    let Some((output, inputs)) = activations.split_last() else { return false };
+    let most = match name {
+        "add" | "sub" if output.storage != I16 => 127.0,
+        "add" | "sub" | "relu" | "relu6" | "relu_0_to_1" | "relu_n1_to_1" | "leaky_relu" => 16_000.0,
+        _ => return false,
+    };
+    inputs.iter().map(|input| input.scales[0]).sum::<f32>() >= most * output.scales[0]
 }
 
 /// Lets a QUANTIZE take the integers that its operand was dequantised from.
