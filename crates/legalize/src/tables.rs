@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use tfmill_ir::ops::Core;
-use tfmill_ir::{Builder, Function, Module, OpId, Result, ValueId};
+use tfmill_ir::{Builder, Function, Module, OpId, Result, ValueId, ensure};
 use tfmill_tensor::{Bytes, DType, Tensor, TensorWriter};
 use tfmill_term::{Term, TermGraph};
 
@@ -138,6 +138,10 @@ fn rewrite_access(function: &mut Function, op: OpId, name: &str, content: &Fixed
     let has_strings = content.keys.dtype() == DType::String;
     let results = TermGraph::write(&mut Builder::before(function, op), |g| {
         let operands = g.terms(&operands);
+        if core == Some(Core::TableFind) {
+            let (held, default) = (content.values.dtype(), operands[2].dtype());
+            ensure!(held == default, "the table {name:?} holds {held}, but the default value is {default}");
+        }
         // A table of strings keeps its keys, and holds the number of each one's row.
         let numbered = || g.build(Core::Table { name: name.into(), key: DType::String, value: DType::I64 }, &[]);
         let keys = || g.constant(content.keys.clone());

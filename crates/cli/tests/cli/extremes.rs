@@ -69,6 +69,27 @@ fn a_choice_among_many_converts() {
 }
 
 #[test]
+fn a_default_of_another_type_than_its_table_is_refused() {
+    let dir = Workdir::new();
+    let text = r#""tfmill.initializer"() {function = @init} : () -> ()
+        func.func private @init() {
+          %keys = core.constant dense<[3, 7]> : tensor<2xi32>
+          %values = core.constant dense<[1.0, 2.0]> : tensor<2xf16>
+          %table = core.table() {name = "t", key = i32, value = f32}
+          core.table_insert(%table, %keys, %values)
+          core.yield()
+        }
+        func.func @main(%x: tensor<5xi32>) {
+          %default = core.constant dense<-1.0> : tensor<f32>
+          %table = core.table() {name = "t", key = i32, value = f32}
+          %y = core.table_find(%table, %x, %default)
+          core.yield(%y)
+        }"#;
+    dir.write("m.mlir", text);
+    dir.fails(1, "convert m.mlir -o m.tflite --no-verify", &["holds float16, but the default value is float32"]);
+}
+
+#[test]
 fn long_chains_do_not_use_up_the_stack() {
     let strings = workdir_with_text(&format!(
         "func.func @main(%i: tensor<2xi32>, %c: tensor<2xi1>) {{ %z = core.constant dense<0> : tensor<i32>
