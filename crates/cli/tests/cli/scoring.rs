@@ -117,6 +117,17 @@ fn a_misspelt_word_and_a_row_of_totals_get_a_warning() {
 }
 
 #[test]
+fn a_code_fence_or_a_comment_among_the_rows_is_named() {
+    let dir = Workdir::with_examples();
+    for (text, cause) in
+        [(format!("```csv\n{TABLE}```\n"), "code fence"), (format!("{TABLE}# Two, so far\n"), "comment")]
+    {
+        dir.write("t.csv", text);
+        dir.fails(1, &format!("{RENT} t.csv"), &[cause, "remove the line"]);
+    }
+}
+
+#[test]
 fn what_is_not_json_lines_is_named() {
     let dir = Workdir::with_examples();
     for (line, cause) in [

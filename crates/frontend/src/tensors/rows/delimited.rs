@@ -101,6 +101,18 @@ impl Delimited {
     }
 }
 
+/// Names a line that may not be meant as a row. It is not skipped, as a row's first cell could start so too.
+fn explained(record: &csv::ByteRecord, error: anyhow::Error) -> anyhow::Error {
+    let line = record.as_slice().trim_ascii_start();
+    let kinds = [("```", "a Markdown code fence"), ("# ", "a comment")];
+    match kinds.into_iter().find(|(start, _)| line.starts_with(start.as_bytes())) {
+        Some((start, kind)) => {
+            error.context(format!("it starts with {start:?}, as {kind} does (if it is one, remove the line)"))
+        }
+        None => error,
+    }
+}
+
 /// That of the first number which is none under the other mark.
 fn decimal_mark(head: &[u8], header: &Header, ports: &[Port]) -> Option<DecimalMark> {
     const MAX_RECORDS: usize = 1000;
@@ -129,7 +141,10 @@ impl Source for Delimited {
             let number = (end.line() - inner_lines - u64::from(!is_last)).max(end.record());
             if is_last {
                 ensure!(bytes.trim_ascii_start() == LAST_RECORD.as_bytes(), "row {number}: a quote is never closed");
-            } else if let Some(row) = self.parse(number).with_context(|| format!("row {number}"))? {
+                continue;
+            }
+            let row = self.parse(number).map_err(|error| explained(&self.record, error));
+            if let Some(row) = row.with_context(|| format!("row {number}"))? {
                 return Ok(Some(row));
             }
         }
