@@ -192,6 +192,11 @@ impl<'a> Product<'a> {
         }
     }
 
+    /// Most products have one run, and are spared the division.
+    fn run_length(&self) -> usize {
+        if self.taps.len() == 1 { self.layout.depth } else { self.layout.depth / self.taps.len() }
+    }
+
     /// Multiplies `count` rows, whose starts `rows` gives.
     ///
     /// The left operand must hold their runs. `out` and `residual` must hold as many rows, in which no other thread
@@ -228,12 +233,15 @@ impl<'a> Product<'a> {
 
     /// With no more rows than a tile has, nothing is read twice. So there are no blocks, and each panel passes whole.
     unsafe fn run_one_tile(&self, isa: Isa, count: usize, rows: impl Iterator<Item = usize>) {
+        if count == 0 {
+            return;
+        }
         let mut starts = [0; MAX_TILE_ROWS];
         starts[..count].iter_mut().zip(rows).for_each(|(start, row)| *start = row);
         let layout = &self.layout;
         let bounds = self.epilogue.bounds;
         let turns_back = self.right.len() <= 2 * cache_floats() && TURNS_BACK.replace(!TURNS_BACK.get());
-        for step in 0..if count > 0 { self.panels.len() } else { 0 } {
+        for step in 0..self.panels.len() {
             let panel = if turns_back { self.panels.end - 1 - step } else { self.panels.start + step };
             let vectors = layout.vectors(panel);
             let columns = layout.columns_of(panel..panel + 1);
@@ -242,7 +250,7 @@ impl<'a> Product<'a> {
                 left: self.left,
                 rows: &starts,
                 taps: self.taps,
-                run: if self.taps.len() == 1 { layout.depth } else { layout.depth / self.taps.len() },
+                run: self.run_length(),
                 right,
                 ahead: right.wrapping_add(STREAM_AHEAD),
                 ahead_step: vectors * isa.lanes() * size_of::<f32>(),
@@ -266,7 +274,7 @@ impl<'a> Product<'a> {
 
     unsafe fn run_block(&self, isa: Isa, first_row: usize, rows: &[usize]) {
         let layout = &self.layout;
-        let run = if self.taps.len() == 1 { self.layout.depth } else { self.layout.depth / self.taps.len() };
+        let run = self.run_length();
         let taps = Split::at_most(self.taps.len(), (DEPTH_BLOCK / run).max(1));
         let within = Split::at_most(run, DEPTH_BLOCK);
         let blocks =
