@@ -204,6 +204,21 @@ def test_silence_stays_in_the_domain_of_the_op_after_a_filter_bank(tmp_path, sch
     assert np.abs(found).max() < 1000
 
 
+@pytest.mark.parametrize("scheme", ["int8", "int16x8"])
+def test_a_divisor_that_is_always_negative_stays_so(tmp_path, scheme):
+    def loud(count, *shape, seed=0):
+        return 100 * samples(count, *shape, seed=seed) ** 4
+
+    def body(f, x):
+        return f.div(1.0, f.sub(f.matmul(x, -(np.abs(weights(64, 32)) ** 4)), 0.01))
+
+    bench = Bench.of(tmp_path, body, 4, 64, draw=loud)
+    bench.quantize(scheme, "--uniform")
+    bench.calls = [[np.zeros((4, 64), np.float32)]]
+    [[found]] = bench.answers()
+    assert ((found > -1000) & (found < 0)).all()
+
+
 def test_a_norm_that_rounds_to_zero_does_not_blow_up_the_quotient(tmp_path):
     def body(f, x):
         x = f.matmul(x, layer(32, 32))

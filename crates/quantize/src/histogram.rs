@@ -36,8 +36,8 @@ pub struct Histogram {
     /// In all tensors together.
     pub elements: usize,
     is_finite: bool,
-    /// Whether every value was above zero.
-    pub is_positive: bool,
+    /// 1 if every value was above zero, and -1 if every value was below.
+    pub sign: Option<f32>,
     /// The greatest magnitude, even of values that were not counted as they are.
     pub reach: f32,
 }
@@ -94,7 +94,7 @@ impl Default for Histogram {
             peaks: Default::default(),
             elements: 0,
             is_finite: true,
-            is_positive: true,
+            sign: None,
             reach: 0.0,
         }
     }
@@ -102,8 +102,9 @@ impl Default for Histogram {
 
 impl Histogram {
     pub fn add(&mut self, values: &[f32]) {
+        let sign = if self.elements == 0 { values.first().map(|first| first.signum()) } else { self.sign };
+        self.sign = sign.filter(|sign| values.iter().all(|value| value * sign > 0.0));
         self.elements += values.len();
-        self.is_positive = self.is_positive && values.iter().all(|&value| value > 0.0);
         let Some(own) = extremes(values).filter(|_| self.is_finite) else {
             self.is_finite = false;
             return;

@@ -285,16 +285,15 @@ impl<'a> Inserter<'a> {
             let mut b = Builder { location, ..Builder::before(self.function, next) };
             let stored = b.build(quantize, &[result])?;
             let rounded = b.build(Core::Dequantize { quantization: grid.clone() }, &[stored])?;
-            let must_stay_positive = |&each: &Use| {
-                self.ranges.positive.contains(&result)
-                    && leads_to_pole(&b, each, |user| !self.chosen.contains_key(&user))
-            };
-            let (guarded, plain): (Vec<_>, Vec<_>) = users.into_iter().partition(must_stay_positive);
-            if !guarded.is_empty() {
-                // The middle of the positive values that round to zero.
-                let least = b.scalar(DType::F32, f64::from(grid.scales[0]) / 4.0)?;
-                let positive = b.build(Binary::Max, &[rounded, least])?;
-                guarded.into_iter().for_each(|each| self.function.set_operand(each.op, each.operand, positive));
+            let sign = self.ranges.signs.get(&result);
+            let must_avoid_zero =
+                |&each: &Use| sign.is_some() && leads_to_pole(&b, each, |user| !self.chosen.contains_key(&user));
+            let (guarded, plain): (Vec<_>, Vec<_>) = users.into_iter().partition(must_avoid_zero);
+            if let Some(&sign) = sign.filter(|_| !guarded.is_empty()) {
+                // The middle of the values of that sign that round to zero.
+                let nearest = b.scalar(DType::F32, f64::from(sign * grid.scales[0]) / 4.0)?;
+                let nonzero = b.build(if sign > 0.0 { Binary::Max } else { Binary::Min }, &[rounded, nearest])?;
+                guarded.into_iter().for_each(|each| self.function.set_operand(each.op, each.operand, nonzero));
             }
             plain.into_iter().for_each(|each| self.function.set_operand(each.op, each.operand, rounded));
         }

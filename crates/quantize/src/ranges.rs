@@ -14,8 +14,8 @@ use crate::histogram::{Histogram, Peaks, Range};
 pub struct Ranges {
     pub int8: FxHashMap<ValueId, Range>,
     pub int16: FxHashMap<ValueId, Range>,
-    /// The activations that were always above zero.
-    pub positive: FxHashSet<ValueId>,
+    /// Of the activations that kept to one side of zero.
+    pub signs: FxHashMap<ValueId, f32>,
     /// The greatest magnitude that each has had, which may be far beyond its range.
     pub reaches: FxHashMap<ValueId, f32>,
 }
@@ -28,9 +28,9 @@ impl Ranges {
             ranges.retain(|value, _| !unexercised.contains(value));
             ranges
         });
-        let positive = seen.histograms.iter().filter(|(_, histogram)| histogram.is_positive);
+        let signs = seen.histograms.iter().filter_map(|(&value, histogram)| Some((value, histogram.sign?))).collect();
         let reaches = seen.histograms.iter().map(|(&value, histogram)| (value, histogram.reach)).collect();
-        Ranges { int8, int16, positive: positive.map(|(&value, _)| value).collect(), reaches }
+        Ranges { int8, int16, signs, reaches }
     }
 
     pub fn get(&self, value: ValueId, storage: DType) -> Option<Range> {
