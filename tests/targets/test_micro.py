@@ -137,7 +137,7 @@ def test_an_op_runs_on_integers_only_if_micro_has_that_kernel(tmp_path, name, sc
     assert relative_error(run_in_micro(bench, 1 << 16), bench.expected) < 0.1
 
 
-@pytest.mark.parametrize("name", ["softmax", "sigmoid"])
+@pytest.mark.parametrize("name", ["softmax", "sigmoid", "tanh", "relu6"])
 def test_faint_integers_are_computed_in_floats(tmp_path, name):
     bench = Bench.of(tmp_path, lambda f, x: getattr(f, name)(f.mul(f.tanh(x), 1e-9)), 1, 4)
     bench.quantize("int8", "--target", "micro")

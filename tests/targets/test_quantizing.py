@@ -309,6 +309,27 @@ def test_a_relu_far_finer_than_its_input_does_not_overflow(tmp_path):
         assert not np.any(np.array(rectified)[:, x < 0])
 
 
+@pytest.mark.parametrize("scheme", ["int8", "int16x8"])
+@pytest.mark.parametrize("after_layer", [False, True])
+@pytest.mark.parametrize(("low", "high"), [(0.0, 6.0), (0.0, 1.0), (-1.0, 1.0)])
+def test_a_clamp_of_faint_values_does_not_overflow(tmp_path, low, high, after_layer, scheme):
+    def body(f, x):
+        x = f.matmul(x, weights(32, 32)) if after_layer else x
+        return f.relu6(x) if high == 6 else f.min(f.max(x, low), high)
+
+    bench = Bench.of(tmp_path, body, 4, 32, draw=lambda *sizes, **seed: samples(*sizes, **seed) * np.float32(1e-9))
+    bench.quantize(scheme, "--uniform")
+    assert bench.error() < 0.1
+
+
+def test_an_input_that_is_zero_in_every_sample_cannot_be_integers(tmp_path):
+    bench = Bench.of(tmp_path, classifier, 1, 8, 8, 8, draw=lambda *sizes, **seed: 0 * samples(*sizes, **seed))
+    flags = ["-q", "int8", "--calibration", tmp_path / "samples.npz", "--io-type", "int8"]
+    printed = tfmill("convert", bench.source, "-o", bench.file, *flags, status=1)
+    assert '"arg0" has no range' in printed and "not always zero" in printed
+    assert not bench.file.exists()
+
+
 @pytest.mark.parametrize(("scheme", "dtype"), [("int8", np.int8), ("int8", np.uint8), ("int16x8", np.int16)])
 def test_integer_inputs_and_outputs(tmp_path, scheme, dtype):
     bench = Bench.of(tmp_path, classifier, 1, 8, 8, 8)

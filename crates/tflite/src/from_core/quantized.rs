@@ -133,6 +133,17 @@ fn suits_activations(parameters: &Quantization) -> bool {
     parameters.axis.is_none() && (parameters.storage != I16 || parameters.is_symmetric())
 }
 
+/// LiteRT refuses a fused activation whose bound, in steps of the result, overflows an int32. So fine a grid ends long
+/// before the bound, and can do without it.
+fn drop_far_bounds(options: &mut Attributes, output: &Quantization) {
+    let is_far = |bound: f32| bound / output.scales[0] >= 2f32.powi(30);
+    match options.get::<String>("activation").as_deref() {
+        Ok("RELU6") if is_far(6.0) => options.set("activation", "RELU".to_owned()),
+        Ok("RELU_N1_TO_1") if is_far(1.0) => options.set("activation", "NONE".to_owned()),
+        _ => {}
+    }
+}
+
 /// With an operand that is far coarser than the result, such as a mask of -10000 before a softmax, some of LiteRT's
 /// kernels wrap around or abort.
 fn overflows(name: &str, activations: &[Arc<Quantization>]) -> bool {
@@ -189,6 +200,7 @@ pub fn fuse_integer(function: &mut Function, op: OpId) -> Option<()> {
     let are_alike = activations.iter().all(|each| each.storage == input.storage && suits_activations(each));
     (kernel.storages.contains(&input.storage) && are_alike && !overflows(name, &activations)).then_some(())?;
     let mut options: Attributes = options.clone();
+    drop_far_bounds(&mut options, activations.last()?);
     if input.storage == I16 && options.contains("pot_scale_int16") {
         options.set("pot_scale_int16", false);
     }
