@@ -62,6 +62,7 @@ REWRITTEN = {
     "log_softmax": lambda f, x: f.softmax(x, log=True),
     "l2_normalize": lambda f, x: f.l2_normalize(x),
     "clip": lambda f, x: f.min(f.relu(f.sin(x)), 1.0),
+    "clip_of_scalar": lambda f, x: f.min(f.relu(f.reshape(f.slice(x, [0] * 4, [1] * 4), np.int32([]))), 1.0),
     "slice_of_matrix": lambda f, x: f.slice(f.exp(rows(f, x)), [1, 2], [2, 3]),
     "stride_of_matrix": lambda f, x: f.strided_slice(f.exp(rows(f, x)), [0, 1], [4, 16], [2, 3]),
     "index": lambda f, x: f.strided_slice(x, [0, -1], [1, 0], [1, 1], masks={"shrink": 2}),

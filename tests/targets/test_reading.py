@@ -218,6 +218,17 @@ def test_some_kernels_do_not_rescale(tmp_path, name):
     check(tmp_path, name, inputs, [out().quantised(np.int8, 0.25, -7)], options, steps=int(rounds))
 
 
+def test_a_reversed_sequence_keeps_its_bytes(tmp_path):
+    inputs = [steps_of([[1, 2, 3], [4, 5, 6]], dtype=np.uint8), fed([2, 3])]
+    options = table("ReverseSequenceOptions", seqDim=1)
+    check(tmp_path, "REVERSE_SEQUENCE", inputs, [out().quantised(np.uint8, 0.25, 7)], options)
+
+
+def test_a_hash_table_gives_its_stored_bytes(tmp_path):
+    inputs = [fed([7, 1, -11]), fixed([-11, 0, 7]), steps_of([[1, 2], [3, 4], [5, 6]])]
+    check(tmp_path, "HASHTABLE_LOOKUP", inputs, [out().quantised(np.int8, 0.25, -7), out(dtype=np.uint8)])
+
+
 def test_where_finds_the_stored_zeros(tmp_path):
     check(tmp_path, "WHERE", [ROW], [out(dtype=np.int64)])
 
