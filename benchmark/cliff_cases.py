@@ -134,6 +134,7 @@ def quantization() -> Iterator[Case]:
     floats = Input("f32", MATRIX)
     yield Case("quantize", "", [floats], grid)
     yield Case("dequantize", "", [Input("i8", MATRIX)], grid)
+    yield Case("dequantize_blocks", "", [Input("ui8", MATRIX)], f"scales = dense<0.5> : tensor<{MATRIX[0]}x64xf16>")
     bounds = [Constant("f32", (), bound) for bound in (-1.0, 1.0)]
     yield Case("fake_quant", "", [floats, *bounds], "bits = 8")
     yield Case("dynamic_quant", "", [floats], "axis = 1")
