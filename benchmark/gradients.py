@@ -123,7 +123,7 @@ def compare(folder: Path) -> bool:
     their_time, our_time, tape_time = milliseconds(lambda: theirs(tensors), lambda: ours(**inputs), our_tape)
     print(
         f"| {folder.name} | {len(floats) + len(weights)} | {errors[0]:.3f} | {errors[1]:.3f} | {their_time:.2f} "
-        f"| {our_time:.2f} | {tape_time:.2f} | {our_time / their_time:.2f} |",
+        f"| {our_time:.2f} | {tape_time:.2f} | {their_time / our_time:.1f}x |",
         flush=True,
     )
     return all(error <= 1 for error in errors)
