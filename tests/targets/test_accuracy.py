@@ -219,6 +219,38 @@ def test_a_divisor_that_is_always_negative_stays_so(tmp_path, scheme):
     assert ((found > -1000) & (found < 0)).all()
 
 
+def mean_of_rows(f, x):
+    return f.reduce(x, [1], kind="mean", keep_dims=True)
+
+
+def rms_norm(f, x):
+    return f.mul(x, f.rsqrt(f.add(mean_of_rows(f, f.mul(x, x)), 1e-12)))
+
+
+NORMS = {
+    "l2": lambda f, x: f.l2_normalize(x),
+    "rms": rms_norm,
+    "layer": lambda f, x: rms_norm(f, f.sub(x, mean_of_rows(f, x))),
+    "after another layer": lambda f, x: f.l2_normalize(f.matmul(f.tanh(x), layer(64, 32))),
+    "after a convolution with a bias of zeros": lambda f, x: f.l2_normalize(
+        f.conv(f.reshape(f.relu(x), [1, 2, 2, 64]), layer(1, 1, 64, 32), np.zeros(32, np.float32), window=SAME)
+    ),
+}
+
+
+@pytest.mark.parametrize("scheme", ["int8", "int16x8", "dynamic", "int4"])
+@pytest.mark.parametrize("norm", NORMS.values(), ids=list(NORMS))
+def test_a_row_of_padding_is_still_zero_after_a_norm(tmp_path, norm, scheme):
+    def off_centre(count, *shape, seed=0):
+        return samples(count, *shape, seed=seed) + np.float32(3)
+
+    bench = Bench.of(tmp_path, lambda f, x: norm(f, f.matmul(x, layer(64, 64))), 4, 64, draw=off_centre)
+    bench.quantize(scheme)
+    assert bench.error() < (0.1 if scheme == "int4" else 0.05)
+    bench.calls = [[np.zeros((4, 64), np.float32)]]
+    assert not np.any(bench.answers())
+
+
 def test_a_norm_that_rounds_to_zero_does_not_blow_up_the_quotient(tmp_path):
     def body(f, x):
         x = f.matmul(x, layer(32, 32))

@@ -4,6 +4,8 @@ use rustc_hash::FxHashSet;
 use tfmill_ir::ops::{Binary, Core, Unary};
 use tfmill_ir::{Function, OpId, Use, ValueId};
 
+use crate::layer::Layer;
+
 /// Whether an op is infinite where this operand is zero.
 fn has_pole(function: &Function, Use { op, operand }: Use) -> bool {
     match function.core(op) {
@@ -54,6 +56,30 @@ fn stays_small(function: &Function, each: Use) -> bool {
 pub fn is_read_near_zero(function: &Function, value: ValueId) -> bool {
     let is_goal = |each: Use| has_pole(function, each) || is_root(function, each);
     reaches(function, function.uses(value), |each| stays_small(function, each), is_goal)
+}
+
+fn is_layer_without_bias(function: &Function, op: OpId) -> bool {
+    Layer::of(function, op).is_some_and(|layer| !layer.has_bias(function))
+}
+
+/// Whether an op can make zeros of a row of zeros in this operand. A difference can, as a norm takes off the row's mean.
+fn keeps_zeros(function: &Function, each: Use) -> bool {
+    use Unary::*;
+    match function.core(each.op) {
+        Some(Core::Unary(Abs | Neg | Square | Tanh | Relu | Relu6 | Elu | Gelu | GeluTanh | HardSwish)) => true,
+        Some(Core::Binary(Binary::Mul | Binary::Div | Binary::Prelu | Binary::Sub | Binary::SquaredDifference)) => true,
+        _ => is_layer_without_bias(function, each.op) || stays_small(function, each),
+    }
+}
+
+/// Whether a row of zeros passes through a layer to a normalisation, as padding does. The layer must not be given
+/// a bias, which would come out there at full size, however small it is.
+pub fn passes_zeros_to_a_norm(function: &Function, layer: OpId) -> bool {
+    let is_norm = |each: Use| {
+        matches!(function.core(each.op), Some(Core::L2Normalize)) || has_pole(function, each) || is_root(function, each)
+    };
+    is_layer_without_bias(function, layer)
+        && reaches(function, function.uses(function.result(layer)), |each| keeps_zeros(function, each), is_norm)
 }
 
 /// Whether a zero in this operand ends at a pole, through ops that are `in_floats`. An integer op rounds anew, and

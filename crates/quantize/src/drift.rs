@@ -13,7 +13,7 @@ use tfmill_ir::{Builder, Encoding, Function, Module, OpId, Result, Stored, Value
 use tfmill_runtime::{Environment, Executor, Program};
 use tfmill_tensor::Tensor;
 
-use crate::domain::is_read_near_zero;
+use crate::domain::{is_read_near_zero, passes_zeros_to_a_norm};
 use crate::insert::dequantized;
 use crate::layer::Layer;
 use crate::runner::stored_inputs;
@@ -42,7 +42,8 @@ pub fn correct(executor: &Executor, module: &mut Module, calls: &[Call], wanted:
         let lacking = Vec::from_iter((0..found[0].len()).map(|channel| {
             typical(wanted.iter().zip(&found).map(|(wanted, found)| wanted[channel] - found[channel]).collect())
         }));
-        let is_safe = lacking.iter().all(|each| each.is_finite()) && !is_read_near_zero(function, function.result(op));
+        let needs_zeros = is_read_near_zero(function, function.result(op)) || passes_zeros_to_a_norm(function, op);
+        let is_safe = lacking.iter().all(|each| each.is_finite()) && !needs_zeros;
         if is_safe { add_to_bias(function, op, &lacking) } else { Ok(()) }
     })
 }

@@ -43,6 +43,12 @@ impl Layer {
         (is_filled && is_fixed && function.dtype(layer.input) == Some(DType::F32)).then_some(layer)
     }
 
+    /// TensorFlow's converter gives zeros to a convolution that has no bias.
+    pub fn has_bias(&self, function: &Function) -> bool {
+        let bias = self.bias.and_then(|bias| real_values(function, bias));
+        bias.is_some_and(|bias| bias.values::<f32>().is_ok_and(|values| values.iter().any(|&value| value != 0.0)))
+    }
+
     pub fn weight_count(&self, function: &Function) -> usize {
         function.shape(self.weights).element_count().unwrap_or(0)
     }

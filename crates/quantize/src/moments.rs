@@ -150,15 +150,16 @@ impl Moments {
     /// Rounds so that the error of the outputs is least, rather than that of the weights, as GPTQ does.
     ///
     /// With the covariance as `L Lᵀ`, that error is `|Lᵀ e|²`. Its entry `k` has the errors `e` from `k` on, so going
-    /// backwards each weight can be rounded to cancel what the later ones have added there.
-    pub fn compensate(&self, weights: &[f32], steps: &Steps, levels: &mut [i8]) {
+    /// backwards each weight can be rounded to cancel what the later ones have added there. Unless a bias is corrected
+    /// afterwards, the error on the mean input counts too.
+    pub fn compensate(&self, weights: &[f32], steps: &Steps, takes_bias: bool, levels: &mut [i8]) {
         let outputs = steps.outputs;
         let per_group = outputs / self.groups;
         for (group, first) in
             (0..self.groups).flat_map(|group| (0..self.depth).step_by(BLOCK).map(move |first| (group, first)))
         {
             let size = BLOCK.min(self.depth - first);
-            let Some(factor) = self.cholesky(group * self.depth + first, size) else { continue };
+            let Some(factor) = self.cholesky(group * self.depth + first, size, takes_bias) else { continue };
             let mut errors = vec![0.0; size * per_group];
             for input in (0..size).rev() {
                 let scales = &steps.of_input(first + input)[group * per_group..][..per_group];
@@ -176,22 +177,25 @@ impl Moments {
         }
     }
 
-    /// The lower Cholesky factor of a block's covariance, which is trusted the less the fewer rows it has seen.
-    fn cholesky(&self, first: usize, size: usize) -> Option<Vec<Vec<f64>>> {
+    /// The lower Cholesky factor of a block's covariance, which is trusted the less the fewer rows it has seen. It is taken
+    /// about zero if it is not `centred`.
+    fn cholesky(&self, first: usize, size: usize, centred: bool) -> Option<Vec<Vec<f64>>> {
         let rows = self.rows as f64;
         let covariance = |row: usize, column: usize| {
             let [ours, theirs] = [row, column].map(|at| f64::from(self.sums[first + at]) / rows);
             f64::from(self.products[first + row][column]) / rows - ours * theirs
         };
         let typical = (0..size).map(|at| covariance(at, at)).sum::<f64>() / size as f64;
+        let mean = |at: usize| if centred { 0.0 } else { f64::from(self.mean(first + at)) };
+        let moment = |row: usize, column: usize| covariance(row, column) + mean(row) * mean(column);
         let mut factor: Vec<Vec<f64>> = Vec::new();
         for row in 0..size {
             let mut entries: Vec<f64> = Vec::new();
             for earlier in &factor {
                 let shared: f64 = entries.iter().zip(earlier).map(|(ours, theirs)| ours * theirs).sum();
-                entries.push((covariance(row, entries.len()) - shared) / earlier[entries.len()]);
+                entries.push((moment(row, entries.len()) - shared) / earlier[entries.len()]);
             }
-            let damped = covariance(row, row) + typical * (0.01 + 0.2 * size as f64 / rows);
+            let damped = moment(row, row) + typical * (0.01 + 0.2 * size as f64 / rows);
             let rest = damped - entries.iter().map(|entry| entry * entry).sum::<f64>();
             entries.push(Some(rest).filter(|&rest| rest > 0.0)?.sqrt());
             factor.push(entries);

@@ -8,7 +8,7 @@ use tfmill_ir::{Encoding, Error, Function, IntegerKernels, OpId, Quantization, R
 use tfmill_tensor::{DType, Tensor};
 
 use crate::calibrate::Observations;
-use crate::domain::is_read_near_zero;
+use crate::domain::{is_read_near_zero, passes_zeros_to_a_norm};
 use crate::layer::{Layer, real_values};
 use crate::moments::Moments;
 use crate::steps::{INT4, Steps};
@@ -70,6 +70,7 @@ pub fn round_layers(
                 other => other,
             },
             moments: seen.and_then(|seen| seen.moments.get(&op)).filter(|moments| !moments.is_empty()),
+            takes_bias: !passes_zeros_to_a_norm(function, op),
             per_channel: kernels.has_per_channel_matrices || !is_matrix,
             in_four_bits: scheme == Scheme::Int4 && is_matrix && (is_table || layer.is_some()),
             input_scale: input.and_then(|input| scale_of(function, seen, input)),
@@ -97,6 +98,8 @@ struct Method<'a> {
     rounding: Rounding,
     /// Without them, each weight goes to the nearest integer.
     moments: Option<&'a Moments>,
+    /// Whether a bias may make up for the error on the mean input.
+    takes_bias: bool,
     per_channel: bool,
     /// Where the weights allow it.
     in_four_bits: bool,
@@ -123,7 +126,7 @@ fn round(
     mut bias: Option<Tensor>,
     method: Method<'_>,
 ) -> Result<Option<Rounded>> {
-    let Method { rounding, moments, per_channel, in_four_bits, input_scale } = method;
+    let Method { rounding, moments, takes_bias, per_channel, in_four_bits, input_scale } = method;
     if let Some((stored, decoder)) = as_learnt(function, weights, in_four_bits) {
         return Ok(Some(Rounded { stored, decoder, bias }));
     }
@@ -144,10 +147,12 @@ fn round(
     let mut levels = steps.nearest_levels(values);
     if let Some(moments) = moments.filter(|_| rounding != Rounding::Nearest) {
         if rounding == Rounding::Compensated {
-            moments.compensate(values, &steps, &mut levels);
+            moments.compensate(values, &steps, takes_bias, &mut levels);
         }
-        moments.correct_bias(values, &steps, &levels, &mut offsets);
-        bias = Some(Tensor::vector(offsets));
+        if takes_bias {
+            moments.correct_bias(values, &steps, &levels, &mut offsets);
+            bias = Some(Tensor::vector(offsets));
+        }
     }
     let levels = Tensor::new(matrix.shape(), levels)?;
     let by_channel = |quantization: Quantization| {
