@@ -25,3 +25,21 @@ pub fn look_up(cpu: &Cpu, table: &[u8; 256], input: &[u8], output: &mut [u8]) {
     let cost = cost_of_bytes(WORD * input.len());
     split_rows(cpu, output, 1, cost, &|range, part| look_up_part(cpu.isa, table, &input[range], part));
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Isa;
+
+    #[test]
+    fn each_byte_finds_its_entry_beside_any_other() {
+        let table = std::array::from_fn(|byte| (byte * 167 + 13) as u8);
+        let input = Vec::from_iter((0..=u16::MAX).flat_map(u16::to_le_bytes).chain([255, 0, 128]));
+        let wanted = Vec::from_iter(input.iter().map(|&byte| table[usize::from(byte)]));
+        for isa in Isa::available() {
+            let mut found = vec![0; input.len()];
+            look_up_part(isa, &table, &input, &mut found);
+            assert!(found == wanted, "{isa:?}");
+        }
+    }
+}

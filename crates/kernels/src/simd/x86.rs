@@ -228,15 +228,19 @@ impl Simd for Avx512 {
             ]
         };
         fn looked_up(self, table: &[u8; 256]) -> Self = {
-            let mut found = _mm512_setzero_si512();
-            for (row, entries) in table.as_chunks::<16>().0.iter().enumerate() {
-                // The top bit, for which a shuffle gives zero, is set in the bytes of all other rows.
-                let within = _mm512_xor_si512(self.bits(), _mm512_set1_epi8((16 * row) as i8));
-                let entries = _mm512_broadcast_i32x4(_mm_loadu_si128(entries.as_ptr().cast()));
-                let picked = _mm512_shuffle_epi8(entries, _mm512_adds_epu8(within, _mm512_set1_epi8(0x70)));
-                found = _mm512_or_si512(found, picked);
-            }
-            Self::of_bits(found)
+            // Permuting bytes needs VBMI. So each byte finds a pair of entries, of which its lowest bit picks one.
+            let quarter = |at: usize| _mm512_loadu_si512(table[64 * at..].as_ptr().cast());
+            let has_bit = |bit: u32| _mm512_test_epi16_mask(self.bits(), _mm512_set1_epi16(1 << bit));
+            let pairs = |indices: __m512i, is_upper: __mmask32| _mm512_mask_blend_epi16(
+                is_upper,
+                _mm512_permutex2var_epi16(quarter(0), indices, quarter(1)),
+                _mm512_permutex2var_epi16(quarter(2), indices, quarter(3)),
+            );
+            let even = pairs(_mm512_srli_epi16::<1>(self.bits()), has_bit(7));
+            let odd = pairs(_mm512_srli_epi16::<9>(self.bits()), has_bit(15));
+            let even = _mm512_mask_srli_epi16::<8>(even, has_bit(0), even);
+            let odd = _mm512_mask_slli_epi16::<8>(odd, !has_bit(8), odd);
+            Self::of_bits(_mm512_mask_blend_epi8(0xaaaa_aaaa_aaaa_aaaa, even, odd))
         };
         #[unsafe] fn add_dots_natively(self, left: Self, right: Self) -> Self =
             Self(_mm512_castsi512_ps(_mm512_dpbusd_epi32(self.bits(), left.bits(), right.bits())));
