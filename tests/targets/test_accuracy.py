@@ -232,6 +232,7 @@ NORMS = {
     "rms": rms_norm,
     "layer": lambda f, x: rms_norm(f, f.sub(x, mean_of_rows(f, x))),
     "after another layer": lambda f, x: f.l2_normalize(f.matmul(f.tanh(x), layer(64, 32))),
+    "after a residual sum": lambda f, x: rms_norm(f, f.add(x, f.matmul(f.relu(x), layer(64, 64)))),
     "after a convolution with a bias of zeros": lambda f, x: f.l2_normalize(
         f.conv(f.reshape(f.relu(x), [1, 2, 2, 64]), layer(1, 1, 64, 32), np.zeros(32, np.float32), window=SAME)
     ),

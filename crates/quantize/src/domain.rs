@@ -62,12 +62,14 @@ fn is_layer_without_bias(function: &Function, op: OpId) -> bool {
     Layer::of(function, op).is_some_and(|layer| !layer.has_bias(function))
 }
 
-/// Whether an op can make zeros of a row of zeros in this operand. A difference can, as a norm takes off the row's mean.
+/// Whether an op can make zeros of a row of zeros in this operand. A sum or a difference can, as its other operand may
+/// come from the same row.
 fn keeps_zeros(function: &Function, each: Use) -> bool {
     use Unary::*;
     match function.core(each.op) {
         Some(Core::Unary(Abs | Neg | Square | Tanh | Relu | Relu6 | Elu | Gelu | GeluTanh | HardSwish)) => true,
-        Some(Core::Binary(Binary::Mul | Binary::Div | Binary::Prelu | Binary::Sub | Binary::SquaredDifference)) => true,
+        Some(Core::Binary(Binary::Mul | Binary::Div | Binary::Prelu)) => true,
+        Some(Core::Binary(Binary::Add | Binary::Sub | Binary::SquaredDifference)) => true,
         _ => is_layer_without_bias(function, each.op) || stays_small(function, each),
     }
 }
