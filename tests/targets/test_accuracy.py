@@ -176,6 +176,10 @@ def test_a_recurrent_layer_with_a_mask_keeps_no_float_op(tmp_path, flags):
     tfmill("convert", bench.file, "--to", "mlir", "--stage", "tfl", "-o", tmp_path / "text.mlir")
 
 
+def loud(count, *shape, seed=0):
+    return 100 * samples(count, *shape, seed=seed) ** 4
+
+
 COMPRESSIONS = {
     "log": lambda f, x: f.log(x),
     "inverse": lambda f, x: f.div(1.0, x),
@@ -191,9 +195,6 @@ COMPRESSIONS = {
 def test_silence_stays_in_the_domain_of_the_op_after_a_filter_bank(tmp_path, scheme, compress):
     bank = np.abs(weights(64, 32)) ** 4
 
-    def loud(count, *shape, seed=0):
-        return 100 * samples(count, *shape, seed=seed) ** 4
-
     bench = Bench.of(tmp_path, lambda f, x: compress(f, f.add(f.matmul(x, bank), 0.01)), 4, 64, draw=loud)
     bench.quantize(scheme, *["--uniform"] * (scheme != "dynamic"))
     bench.calls = [[np.zeros((4, 64), np.float32)]]
@@ -206,9 +207,6 @@ def test_silence_stays_in_the_domain_of_the_op_after_a_filter_bank(tmp_path, sch
 
 @pytest.mark.parametrize("scheme", ["int8", "int16x8"])
 def test_a_divisor_that_is_always_negative_stays_so(tmp_path, scheme):
-    def loud(count, *shape, seed=0):
-        return 100 * samples(count, *shape, seed=seed) ** 4
-
     def body(f, x):
         return f.div(1.0, f.sub(f.matmul(x, -(np.abs(weights(64, 32)) ** 4)), 0.01))
 

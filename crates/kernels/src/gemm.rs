@@ -193,7 +193,7 @@ impl<'a> Product<'a> {
     }
 
     /// Most products have one run, and are spared the division.
-    fn run_length(&self) -> usize {
+    pub(crate) fn run_length(&self) -> usize {
         if self.taps.len() == 1 { self.layout.depth } else { self.layout.depth / self.taps.len() }
     }
 

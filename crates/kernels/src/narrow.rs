@@ -56,7 +56,7 @@ impl Product<'_> {
         let depth = self.layout.depth;
         let columns = self.layout.columns.next_power_of_two();
         let lanes = isa.lanes();
-        let cost = || (depth / self.taps.len()).next_multiple_of(lanes) * self.taps.len() * 5 / 4 + FINISHING_COST;
+        let cost = || self.run_length().next_multiple_of(lanes) * self.taps.len() * 5 / 4 + FINISHING_COST;
         columns < lanes && count >= MIN_ROWS && cost() < depth * lanes / columns
     }
 

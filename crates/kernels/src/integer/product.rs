@@ -176,7 +176,7 @@ impl Product<'_> {
         terms.extend((0..if is_uniform { 1 } else { count }).map(|row| plane.terms(isa, grid(row))));
         let mut copied_starts = SmallVec::<[usize; MAX_ROWS]>::new();
         let mut split_starts = SmallVec::<[usize; MAX_ROWS]>::new();
-        let mut rows = Rows { words: self.left, starts, taps: self.taps, run: words / self.taps.len() };
+        let mut rows = Rows { words: self.left, starts, taps: self.taps, run: self.run_length() };
         // SAFETY: the caller vouches for the rows and for the scratch space.
         unsafe {
             if !integers.sides.takes_bytes {
